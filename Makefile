@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+STUDY1 := results/de-ayala-study1.zarr
+
+.PHONY: study1 test lint benchmark
+
+study1: $(VENV)/.installed
+	$(BIN)/thetagrid run experiments/de-ayala-study1.toml --store $(STUDY1)
+	$(BIN)/thetagrid compare $(STUDY1)
+
+test: $(VENV)/.installed-test
+	$(BIN)/python -m pytest -q -n auto
+
+lint: $(VENV)/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.installed-benchmark
+	$(BIN)/python -m benchmarks
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

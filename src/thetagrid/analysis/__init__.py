@@ -1,0 +1,1 @@
+"""Summaries, ANOVA, plots and reports, from an xarray Dataset."""

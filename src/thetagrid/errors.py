@@ -1,0 +1,34 @@
+"""Errors that users can act on. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+_MOST_CHOICES_LISTED = 40
+
+
+class ThetagridError(Exception):
+    """Work could not be finished."""
+
+    exit_code = 1
+
+
+class InputError(ThetagridError, ValueError):
+    """A file, setting or option is wrong. The message names the place and the cause."""
+
+    exit_code = 2
+
+
+class DamagedStoreError(InputError):
+    """Part of a store is missing or corrupt."""
+
+
+def suggest(name: object, choices: Iterable[object]) -> str:
+    """The end of a message about an unknown name: the closest choice, then the valid ones."""
+    valid = [str(choice) for choice in choices]
+    if not valid:
+        return "There are none to choose from."
+    by_lower_case = {choice.lower(): choice for choice in valid}
+    closest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
+    guess = f"Did you mean '{by_lower_case[closest[0]]}'? " if closest else ""
+    more = ", ..." if len(valid) > _MOST_CHOICES_LISTED else "."
+    return f"{guess}Valid: {', '.join(valid[:_MOST_CHOICES_LISTED])}{more}"

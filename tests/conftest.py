@@ -1,0 +1,38 @@
+from dataclasses import dataclass
+from io import StringIO
+
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, settings
+
+from thetagrid.cli import main
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def table(self):
+        assert self.code == 0, self.err
+        return pd.read_csv(StringIO(self.out), float_precision="round_trip")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return call
