@@ -22,7 +22,7 @@ class Outcome:
     @property
     def table(self):
         assert self.code == 0, self.err
-        return pd.read_csv(StringIO(self.out), float_precision="round_trip")
+        return pd.read_csv(StringIO(self.out))
 
 
 @pytest.fixture

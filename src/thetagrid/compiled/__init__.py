@@ -1,0 +1,56 @@
+"""How this package uses numba.
+
+Compiled functions never allocate: callers pass the arrays to fill. That lets numba drop reference
+counting, which shortens both the loops and their compilation. Fast-math stays off, so that sums
+keep their order on every processor.
+"""
+
+import functools
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+PACKAGE = Path(__file__).parent.parent
+OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+@functools.cache
+def _cache_folder() -> str:
+    """A writable folder named after all compiled sources, or "" if there is none.
+
+    numba checks only a function's own file, so it would keep code whose callee has changed.
+    """
+    sources = (path.read_bytes() for path in sorted(PACKAGE.rglob("*.py")))
+    digest = hashlib.sha256(b"".join(text for text in sources if b"thetagrid.compiled" in text))
+    root = os.environ.get("THETAGRID_CACHE") or platformdirs.user_cache_dir("thetagrid")
+    folder = Path(root, digest.hexdigest()[:16])
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return ""
+    return str(folder)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, keep the result on disk, and release the GIL."""
+    # numba reads this setting while it decorates; the user's own functions keep theirs.
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder()
+    try:
+        return cast(Function, numba.njit(cache=bool(_cache_folder()), nogil=True, **OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+def inline(function: Function) -> Function:
+    """A part of a kernel. Called from Python, it runs as plain Python."""
+    return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))

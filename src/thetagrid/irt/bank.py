@@ -1,0 +1,139 @@
+"""A bank of items, and what can be asked of it."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import ModuleType
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from thetagrid.irt import curves
+from thetagrid.irt.models import FAMILIES, FAMILY_OF_MODEL, LOGISTIC, NOMINAL, Items
+
+
+@dataclass(frozen=True, eq=False)
+class Bank:
+    """Items on the logistic metric (D = 1).
+
+    A row of `parameters` is `a, b, c, d` for the 1PL to 4PL; every slope, then every intercept, for the
+    NRM; and `a`, then the thresholds or steps, for the other models. Short rows end in zeros.
+    `labels` holds the optional text columns, such as `content`, with "" where an item has no value.
+    """
+
+    ids: tuple[str, ...]
+    models: tuple[str, ...]
+    categories: np.ndarray
+    parameters: np.ndarray
+    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        ids: Sequence[str],
+        models: Sequence[str],
+        parameters: Sequence[Sequence[float]] | np.ndarray,
+        labels: Mapping[str, Sequence[str]] | None = None,
+    ) -> "Bank":
+        """From one unpadded row of parameters to an item. The row's length gives the categories."""
+        widths = np.array([len(row) for row in parameters])
+        family = np.array([FAMILY_OF_MODEL[model] for model in models])
+        padded = np.zeros((len(widths), widths.max()))
+        padded[np.arange(widths.max()) < widths[:, None]] = np.concatenate(list(parameters))
+        categories = np.select([family == LOGISTIC, family == NOMINAL], [2, widths // 2], widths)
+        columns = {name: tuple(values) for name, values in (labels or {}).items()}
+        return cls(tuple(ids), tuple(models), categories, padded, columns)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"<Bank of {len(self)} items: {', '.join(dict.fromkeys(self.models))}>"
+
+    @cached_property
+    def items(self) -> Items:
+        return Items(
+            np.array([FAMILY_OF_MODEL[model] for model in self.models], dtype=np.int64),
+            np.array(self.categories, dtype=np.int64),
+            np.array(self.parameters, dtype=float, order="C"),
+        )
+
+    def row(self, item: int) -> np.ndarray:
+        """One item's parameters, without padding."""
+        categories = self.categories[item]
+        width = {LOGISTIC: 4, NOMINAL: 2 * categories}.get(self.items.family[item], categories)
+        return self.parameters[item, :width]
+
+    @cached_property
+    def digest(self) -> str:
+        """Identifies the items and their parameters, whatever file they came from."""
+        text = json.dumps([self.ids, self.items.family.tolist(), self.items.categories.tolist()])
+        numbers = np.concatenate([self.row(item) for item in range(len(self))]) + 0.0  # -0.0 is 0.0
+        return hashlib.sha256(text.encode() + numbers.astype("<f8").tobytes()).hexdigest()
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> "Bank":
+        """The items at these positions."""
+
+        def pick(column: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(column[row] for row in rows)
+
+        labels = {name: pick(column) for name, column in self.labels.items()}
+        return Bank(pick(self.ids), pick(self.models), self.categories[rows], self.parameters[rows], labels)
+
+    def probabilities(self, theta: ArrayLike) -> np.ndarray:
+        """By item, category and θ. Categories that an item lacks have probability 0."""
+        return curves.probabilities(self.items, np.ravel(theta))
+
+    def information(self, theta: ArrayLike) -> np.ndarray:
+        """Fisher information by item and θ."""
+        return curves.information(self.items, np.ravel(theta))
+
+    def category_information(self, theta: ArrayLike) -> np.ndarray:
+        """Bock's share of an item's information that falls to each category, I·P_k."""
+        return self.information(theta)[:, None, :] * self.probabilities(theta)
+
+    def crossings(self) -> np.ndarray:
+        """The θ at which categories k and k + 1 are equally likely, by item and k; NaN if nowhere."""
+        return self._by_family(lambda family: family.crossings)
+
+    def peak_information(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each item's highest information, and the θ where it lies.
+
+        Information can have several peaks, so the search zooms in from every transition between categories.
+        """
+        centres = self._by_family(lambda family: lambda *of: family.transitions(*of)[0])
+        slopes = self._by_family(lambda family: lambda *of: family.transitions(*of)[1])
+        reach = np.where(np.isnan(centres), 0.0, 4 / np.maximum(np.abs(slopes), 1e-9))
+        centres = np.nan_to_num(centres)
+        offsets = np.linspace(-1, 1, 33)
+        for _ in range(7):
+            theta = centres[..., None] + reach[..., None] * offsets
+            values = curves.information(self.items, theta.reshape(len(self), -1)).reshape(theta.shape)
+            centres = np.take_along_axis(theta, values.argmax(axis=2)[..., None], axis=2)[..., 0]
+            reach = reach * (offsets[1] - offsets[0])
+        peaks = values.max(axis=2)
+        return peaks.max(axis=1), centres[np.arange(len(self)), peaks.argmax(axis=1)]
+
+    def steepness(self) -> np.ndarray:
+        """The fastest rate at which the log odds of an item's categories change with θ."""
+        return self._by_family(lambda family: family.steepness)[:, 0]
+
+    def information_bend(self) -> np.ndarray:
+        """A bound on the second derivative of each item's log information."""
+        return self._by_family(lambda family: family.information_bend)[:, 0]
+
+    def _by_family(self, formula_of: Callable[[ModuleType], Callable[..., np.ndarray]]) -> np.ndarray:
+        """Apply each family's formula to its items. One row to an item, with NaN where there is no value."""
+        family, categories, parameters = self.items
+        parts = []
+        for code, count in set(zip(family.tolist(), categories.tolist(), strict=True)):
+            rows = np.flatnonzero((family == code) & (categories == count))
+            with np.errstate(all="ignore"):
+                values = formula_of(FAMILIES[code])(parameters[rows], count)
+            parts.append((rows, values.reshape(len(rows), -1)))
+        table = np.full((len(self), max(values.shape[1] for _, values in parts)), np.nan)
+        for rows, values in parts:
+            table[rows, : values.shape[1]] = np.where(np.isfinite(values), values, np.nan)
+        return table

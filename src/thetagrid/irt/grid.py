@@ -1,0 +1,155 @@
+"""Priors, and the quadrature grids that integrate over them."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from thetagrid.errors import InputError
+from thetagrid.irt.bank import Bank
+from thetagrid.irt.curves import curves
+
+MOST_NODES = 10_000
+# The trapezoid rule's relative error on a normal curve is about exp(-2π² (SD / spacing)²).
+_SPACING_IN_SDS = 1.25
+_NEGLECTED_TAIL = 1e-6
+_VALUES_AT_ONCE = 1_000_000
+
+
+@dataclass(frozen=True)
+class NormalPrior:
+    mean: float = 0.0
+    sd: float = 1.0
+
+    @property
+    def precision(self) -> float:
+        return self.sd**-2
+
+    def log_density(self, theta: np.ndarray) -> np.ndarray:
+        return -0.5 * self.precision * (theta - self.mean) ** 2
+
+
+@dataclass(frozen=True)
+class UniformPrior:
+    low: float = -4.0
+    high: float = 4.0
+    precision = 0.0
+
+    @property
+    def mean(self) -> float:
+        return (self.low + self.high) / 2
+
+    def log_density(self, theta: np.ndarray) -> np.ndarray:
+        return np.where((self.low <= theta) & (theta <= self.high), 0.0, -np.inf)
+
+
+Prior = NormalPrior | UniformPrior
+
+
+class Grid(NamedTuple):
+    """Nodes, with weights that include the prior and sum to 1."""
+
+    nodes: np.ndarray
+    log_weights: np.ndarray
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.exp(self.log_weights)
+
+
+def _weighted(nodes: np.ndarray, widths: np.ndarray, prior: Prior) -> Grid:
+    log_density = prior.log_density(nodes)
+    possible = np.isfinite(log_density)
+    if possible.sum() < 2:
+        raise InputError("fewer than two nodes of the grid lie within the prior's range.")
+    log_weights = np.log(widths[possible]) + log_density[possible]
+    return Grid(nodes[possible], log_weights - np.logaddexp.reduce(log_weights))
+
+
+def even_grid(prior: Prior, low: float, high: float, points: int, rule: str = "trapezoid") -> Grid:
+    """Equally spaced nodes. The trapezoid rule halves the two end weights; the rectangle rule does not."""
+    widths = np.ones(points)
+    if rule == "trapezoid":
+        widths[[0, -1]] = 0.5
+    return _weighted(np.linspace(low, high, points), widths, prior)
+
+
+def accurate_grid(
+    bank: Bank, prior: Prior, most_items: int | None = None, fewest_items: int = 1, se: float | None = None
+) -> Grid:
+    """A grid on which EAP and SE are within 1e-3 of the exact integrals, whatever the answers.
+
+    It spans the most extreme posterior that `most_items` answers can give, and resolves the narrowest.
+    A test that stops at `se`, after at least `fewest_items`, never reaches the narrowest.
+    """
+    counts = np.minimum([1, fewest_items, most_items or len(bank)], len(bank))
+    # A logistic curve bends within about 1 / slope, however wide the posterior is.
+    finest_feature = 1 / max(bank.steepness().max(), 1e-9)
+    if isinstance(prior, NormalPrior):
+        low, high, sharpness = _reach(bank, prior, counts, finest_feature)
+    else:
+        low, high = prior.low, prior.high
+        sharpness = _extremes(bank, _scan(low, high, finest_feature), counts)[2].max(axis=1)
+    one_item, shortest_test, longest_test = sharpness + prior.precision
+    precision = min(longest_test, max(shortest_test, 4 / se**2 + one_item)) if se else longest_test
+    spacing = min(_SPACING_IN_SDS / math.sqrt(max(precision, 1e-18)), finest_feature)
+    if isinstance(prior, NormalPrior):
+        return even_grid(prior, low, high, _node_count(high - low, spacing))
+    # The prior cuts the posterior off, which costs the trapezoid rule its accuracy but not Gauss-Legendre.
+    from scipy.special import roots_legendre
+
+    nodes, widths = roots_legendre(_node_count((high - low) * math.pi / 2, spacing))
+    return _weighted(prior.mean + nodes * (high - low) / 2, widths, prior)
+
+
+def _node_count(span: float, spacing: float) -> int:
+    count = max(math.ceil(span / spacing) + 1, 32)
+    if count > MOST_NODES:
+        raise InputError(
+            f"accurate scoring would take {count:,} nodes, and the limit is {MOST_NODES:,}. "
+            "Check the bank's slopes and the prior's spread, or state a grid."
+        )
+    return count
+
+
+def _scan(low: float, high: float, finest_feature: float) -> np.ndarray:
+    return np.linspace(low, high, _node_count(high - low, min(finest_feature, (high - low) / 48)))
+
+
+def _extremes(bank: Bank, theta: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The most that so many answers can add to (log L)′, to -(log L)′ and to -(log L)″, by count and θ."""
+    blocks = math.ceil(len(bank) * bank.categories.max() * len(theta) / _VALUES_AT_ONCE)
+    parts = []
+    for block in np.array_split(theta, min(blocks, len(theta))):
+        _, score, score_slope = curves(bank.items, block)
+        by_item = np.stack([score.max(axis=1).T, -score.min(axis=1).T, -score_slope.min(axis=1).T])
+        largest = np.sort(by_item, axis=2)[..., : -counts.max() - 1 : -1]
+        parts.append(np.maximum(largest, 0).cumsum(axis=2)[..., counts - 1])
+    return np.concatenate(parts, axis=1).transpose(0, 2, 1)
+
+
+def _reach(
+    bank: Bank, prior: NormalPrior, counts: np.ndarray, finest_feature: float
+) -> tuple[float, float, np.ndarray]:
+    """The range that holds every posterior, and the highest observed information by count of answers."""
+    span = 9 * prior.sd
+    while True:
+        theta = _scan(prior.mean - span, prior.mean + span, finest_feature)
+        upward, downward, sharpness = _extremes(bank, theta, counts)
+        prior_slope = -prior.precision * (theta - prior.mean)
+        high = _tail_start(theta, prior_slope + upward[-1])
+        low = -_tail_start(-theta[::-1], (downward[-1] - prior_slope)[::-1])
+        if theta[1] < low and high < theta[-2]:
+            return low, high, sharpness.max(axis=1)
+        span *= 1.5
+
+
+def _tail_start(theta: np.ndarray, log_slope: np.ndarray) -> float:
+    """Where the upper tail of the density with this log slope becomes negligible.
+
+    No posterior has a higher log slope anywhere, so none has a heavier upper tail.
+    """
+    log_density = np.append(0.0, np.cumsum((log_slope[1:] + log_slope[:-1]) / 2 * np.diff(theta)))
+    log_tail = np.logaddexp.accumulate(log_density[::-1])
+    return float(np.interp(log_tail[-1] + math.log(_NEGLECTED_TAIL), log_tail, theta[::-1]))
