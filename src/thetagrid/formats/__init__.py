@@ -1,0 +1,1 @@
+"""Users' files: banks, responses, abilities and other tables."""

@@ -1,0 +1,134 @@
+"""A wide or long table of responses as persons, items and raw labels, before any bank gives them meaning."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from thetagrid.errors import InputError
+from thetagrid.formats import cells, limits
+from thetagrid.formats.cells import fold, quoted
+from thetagrid.formats.source import TableLike
+from thetagrid.formats.table import Table, read_table
+
+
+def _with_id(*nouns: str) -> tuple[str, ...]:
+    return tuple(noun + ending for noun in nouns for ending in ("", "_id", " id", ".id", "id"))
+
+
+PERSON_COLUMNS = (
+    *_with_id("person", "examinee"),
+    "id",
+    *_with_id("student", "candidate", "respondent", "participant", "subject"),
+)
+_ITEM_COLUMNS = _with_id("item", "question")
+_RESPONSE_COLUMNS = ("response", "resp", "answer", "score", "value")
+
+
+@dataclass(frozen=True)
+class Answers:
+    table: Table
+    persons: np.ndarray
+    items: list[str]  # in a wide table, every column but the person's
+    is_long: bool
+    # By position in `items`: a code for each person, and each code's text.
+    coded: Callable[[int], tuple[np.ndarray, list[str]]]
+    # By person and position in `items`: the table's row and column.
+    place: Callable[[int, int], tuple[int, int]]
+
+    def error(self, person: int, item: int, message: str) -> InputError:
+        who = f"person {quoted(self.persons[person])}, item {quoted(self.items[item])}"
+        return self.table.error(f"{who}: {message}", *self.place(person, item))
+
+
+def read_answers(source: TableLike, item_ids: Collection[str] = ()) -> Answers:
+    table = read_table(source, (*PERSON_COLUMNS, *_ITEM_COLUMNS, *_RESPONSE_COLUMNS, *item_ids))
+    known = set(map(fold, item_ids))
+    item, response = table.find(*_ITEM_COLUMNS), table.find(*_RESPONSE_COLUMNS)
+    if item is None or response is None or fold(table.header[item]) in known:
+        return _wide(table, known)
+    return _long(table, item, response)
+
+
+def _check_size(table: Table, persons: int, items: int) -> None:
+    limits.require_within(table.name, persons, limits.MOST_EXAMINEES, "examinees")
+    limits.require_within(table.name, persons * items, limits.MOST_RESPONSES, "examinees × items")
+
+
+def _wide(table: Table, known: set[str]) -> Answers:
+    _check_size(table, len(table), len(table.header))
+    person = table.find(*(name for name in PERSON_COLUMNS if name not in known))
+    if person is None and table.has_header and _first_column_names_persons(table, known):
+        person = 0
+    if person is None:
+        persons = np.arange(1, len(table) + 1).astype(str).astype(object)
+    else:
+        persons = table.identifiers(person, "person")
+    columns = [column for column in range(len(table.header)) if column not in (person, table.row_names)]
+    items = [table.header[column] if table.has_header else str(column + 1) for column in columns]
+    return Answers(
+        table,
+        persons,
+        items,
+        False,
+        lambda item: table.coded(columns[item]),
+        lambda person, item: (person, columns[item]),
+    )
+
+
+def _first_column_names_persons(table: Table, known: set[str]) -> bool:
+    if table.row_names is not None:
+        return True
+    name = table.header[0]
+    like_an_item = id_pattern(name) in set(map(id_pattern, known or table.header[1:]))
+    labels = table.coded(0)[1]
+    # Without a bank, a few different values could as well be answers.
+    plausible = bool(known) or len(table) > 10 or not all(len(label) == 1 for label in labels)
+    return not like_an_item and plausible and len(labels) == len(table) and "" not in labels
+
+
+def id_pattern(name: str) -> str:
+    """What the ids of a series share: `Item_07` and `item.8` both give `item#`."""
+    return re.sub(r"\d+", "#", re.sub(r"[\W_]", "", name.casefold()))
+
+
+def _long(table: Table, item_column: int, response_column: int) -> Answers:
+    person_column = table.require(*PERSON_COLUMNS)
+    person, persons = table.coded(person_column)
+    item, items = table.coded(item_column)
+    for codes, names, column in ((person, persons, person_column), (item, items, item_column)):
+        if "" in names:
+            raise table.error("the id is missing.", int(np.argmax(codes == names.index(""))), column)
+    _check_size(table, len(persons), len(items))
+    response, labels = table.coded(response_column)
+    absent = len(labels)
+    matrix = np.full((len(items), len(persons)), absent, dtype=np.min_scalar_type(absent))
+    matrix[item, person] = response
+
+    def rows_of(who: int, what: int) -> np.ndarray:
+        return np.flatnonzero((person == who) & (item == what))
+
+    if np.count_nonzero(matrix != absent) < len(table):
+        pairs = item.astype(np.int64) * len(persons) + person
+        row = np.setdiff1d(np.arange(len(table)), np.unique(pairs, return_index=True)[1])[0]
+        earlier = table.row_numbers[rows_of(person[row], item[row])[0]]
+        who, what = quoted(persons[person[row]]), quoted(items[item[row]])
+        raise table.error(f"person {who} already answered item {what} in row {earlier}.", row, item_column)
+
+    def coded(position: int) -> tuple[np.ndarray, list[str]]:
+        used = np.flatnonzero(np.bincount(matrix[position]))
+        texts = ["" if code == absent else labels[code] for code in used]
+        return np.searchsorted(used, matrix[position]), texts
+
+    def place(who: int, what: int) -> tuple[int, int]:
+        return int(rows_of(who, what)[0]), response_column
+
+    return Answers(table, np.array(persons, dtype=object), items, True, coded, place)
+
+
+def missing_test(missing: Sequence[str]) -> Callable[[str], bool]:
+    """Whether a cell's text is blank or one of the declared codes."""
+    codes = [missing] if isinstance(missing, str | int) else missing
+    declared = {cells.option_label(str(code).strip()) for code in codes}
+    return lambda text: cells.is_blank(text) or cells.option_label(text) in declared

@@ -1,0 +1,63 @@
+"""Banks as tables and files: native, or for mirt or catR."""
+
+import logging
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from thetagrid.errors import InputError, suggest
+from thetagrid.formats.cells import fold
+from thetagrid.formats.layouts import catr, mirt, native
+from thetagrid.formats.layouts.row import Item
+from thetagrid.irt.bank import Bank
+
+EXPORTS = ("native", "mirt", "catr")
+_STEM_ORDER = ("a", "alphaj", "b", "c", "d", "g", "u", "ak", "betaj", "deltaj")
+
+
+def _column_order(name: str) -> tuple[bool, int, int]:
+    stem = name.rstrip("0123456789")
+    is_series = stem != name
+    return is_series, _STEM_ORDER.index(stem), int(name[len(stem) :] or 0)
+
+
+def bank_table(bank: Bank, layout: str = "native") -> pd.DataFrame:
+    """One row to an item. For mirt and catR, the ids are in an unnamed first column, as R writes them."""
+    layout = fold(layout)
+    if layout not in EXPORTS:
+        raise InputError(f"banks cannot be written as '{layout}'. {suggest(layout, EXPORTS)}")
+    items = [Item(model, bank.row(item).tolist()) for item, model in enumerate(bank.models)]
+    if layout == "native":
+        parameters = pd.DataFrame(map(native.write, items), dtype=float)
+        parameters = parameters[sorted(parameters, key=_column_order)]
+        names = pd.DataFrame({"id": bank.ids, "model": bank.models})
+        return pd.concat([names, parameters, pd.DataFrame(dict(bank.labels))], axis=1)
+    if layout == "mirt":
+        table = pd.DataFrame(map(mirt.write_intercepts, items), dtype=float)
+        table = table[["a1", *sorted(table.columns.drop("a1"), key=_column_order)]]
+    else:
+        table = pd.DataFrame(catr.write(items), dtype=float)
+        if "content" in bank.labels:
+            table["Group"] = bank.labels["content"]
+    table.insert(0, "", bank.ids)
+    return table
+
+
+def write_bank(bank: Bank, path: str | os.PathLike, layout: str = "native") -> None:
+    """CSV at full precision; TSV if the name ends in .tsv or .txt."""
+    path, table = Path(path), bank_table(bank, layout)
+    suffix = path.suffix.lower()
+    if suffix in (".xlsx", ".xls", ".ods"):
+        raise InputError(f"{path}: banks are written as text. End the name in .csv, which Excel opens.")
+    is_native = fold(layout) == "native"
+    if lost := [
+        name for name in bank.labels if not is_native and (name != "content" or "Group" not in table)
+    ]:
+        logging.getLogger("thetagrid").warning(f"{path}: this layout has no place for {', '.join(lost)}.")
+    separator = "\t" if suffix in (".tsv", ".txt") else ","
+    text = table.to_csv(index=False, sep=separator, na_rep="" if is_native else "NA", lineterminator="\n")
+    try:
+        path.write_text(text, encoding="utf-8", newline="")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}.") from error

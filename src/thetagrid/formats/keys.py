@@ -1,0 +1,64 @@
+"""An item's options and key: which response falls into which category."""
+
+from string import ascii_uppercase
+
+import numpy as np
+
+from thetagrid.formats.cells import option_label, quoted, split_list
+from thetagrid.irt.bank import Bank
+from thetagrid.irt.models import FAMILY_OF_MODEL, LOGISTIC
+
+CODINGS = ("from-0", "from-1", "letters", "categories")
+
+
+def _key_and_options(bank: Bank, item: int) -> tuple[str, list[str]]:
+    key, options = (bank.labels[name][item] if name in bank.labels else "" for name in ("key", "options"))
+    return option_label(key), [option_label(option) for option in split_list(options)]
+
+
+def _is_right_or_wrong(bank: Bank, item: int, options: list[str]) -> bool:
+    return FAMILY_OF_MODEL[bank.models[item]] == LOGISTIC or bank.categories[item] == 2 < len(options)
+
+
+def category_of_label(bank: Bank, item: int, coding: str) -> dict[str, int]:
+    """Every response that the item allows, with its category."""
+    key, options = _key_and_options(bank, item)
+    count = int(bank.categories[item])
+    keyed = bool(key) and _is_right_or_wrong(bank, item, options)
+    if coding == "letters" and not options:
+        options = list(ascii_uppercase if keyed and key in ascii_uppercase else ascii_uppercase[:count])
+        keyed = keyed and key in options
+    if options and coding != "categories":
+        return {option: int(option == key) if keyed else k for k, option in enumerate(options)}
+    if coding == "from-1":
+        return {str(k + 1): k for k in range(count)}
+    return {str(k): k for k in range(count)} | ({"FALSE": 0, "TRUE": 1} if count == 2 else {})
+
+
+def _key_category(bank: Bank, item: int) -> int | None:
+    key, options = _key_and_options(bank, item)
+    if not key:
+        return -1
+    if _is_right_or_wrong(bank, item, options) and (key in options or not options):
+        return 1
+    return category_of_label(bank, item, "letters" if key.isalpha() else "from-0").get(key)
+
+
+def key_categories(bank: Bank) -> np.ndarray:
+    """The category of each item's right answer; -1 where the bank gives no key."""
+    return np.array([_key_category(bank, item) for item in range(len(bank))], dtype=np.int64)
+
+
+def key_problem(bank: Bank, item: int) -> tuple[str, str] | None:
+    """The column at fault and why, if an item's options or key do not fit its categories."""
+    key, options = _key_and_options(bank, item)
+    count = bank.categories[item]
+    if "" in options or len(set(options)) < len(options):
+        return "options", "the options must be different labels, separated by '|'."
+    if options and len(options) != count and not (count == 2 < len(options) and key):
+        remedy = " Add a key to score them right or wrong." if count == 2 < len(options) else ""
+        return "options", f"{len(options)} options for an item of {count} categories.{remedy}"
+    if _key_category(bank, item) is None:
+        valid = f"the options {', '.join(options)}" if options else f"the categories 0 to {count - 1}"
+        return "key", f"the key {quoted(key)} is not among {valid}."
+    return None

@@ -1,0 +1,55 @@
+"""The two layouts of the R package mirt's `coef`: slopes with intercepts, and `IRTpars`."""
+
+from itertools import accumulate, pairwise
+
+from thetagrid.formats.layouts import native
+from thetagrid.formats.layouts.row import Item, Row
+from thetagrid.irt.models import FAMILY_OF_MODEL, GRADED, LOGISTIC, NOMINAL
+
+
+def _centred(values: list[float]) -> list[float]:
+    return [value - sum(values) / len(values) for value in values]
+
+
+def read_intercepts(row: Row) -> Item:
+    slope = "a" if row.has("a") else "a1"
+    a = row.take(slope)
+    if row.has("a2") and any(row.take_series("a", 2)):
+        raise row.error("a slope on a second dimension. Multidimensional banks cannot be read.", "a2")
+    if row.has("ak0"):
+        scores = row.take_series("ak", 0)
+        intercepts = row.take_series("d", 0, len(scores))
+        if row.model != "NRM" and len(scores) > 1 and scores == list(range(len(scores))):
+            rises = [later - earlier for earlier, later in pairwise(intercepts)]
+            model = row.model if row.model in ("PCM", "RSM") else "GPCM"
+            return Item(model, [a, *row.locations(a, rises, slope)])
+        # Centred, as IRTpars gives them.
+        return row.nominal(_centred([a * score for score in scores]), _centred(intercepts))
+    if row.has("d1"):
+        return row.ordered("GRM", a, row.locations(a, row.take_series("d", 1), slope), "d", 1)
+    return row.logistic(a, row.locations(a, [row.take("d")], slope)[0], "g", "u")
+
+
+def read_irtpars(row: Row) -> Item:
+    if row.has("a1"):
+        slopes = row.take_series("a", 1)
+        return row.nominal(slopes, row.take_series("c", 1, len(slopes)))
+    if row.has("b1"):
+        return native.graded_or_partial_credit(row, row.take("a"))
+    return row.logistic(row.take("a"), row.take("b"), "g", "u")
+
+
+def write_intercepts(item: Item) -> dict[str, float]:
+    family = FAMILY_OF_MODEL[item.model]
+    a, *rest = values = list(item.parameters)
+    if family == LOGISTIC:
+        return {"a1": a, "d": -a * rest[0], "g": rest[1], "u": rest[2]}
+    if family == GRADED:
+        return {"a1": a} | native.numbered("d", 1, [-a * b for b in rest])
+    if family == NOMINAL:
+        half = len(values) // 2
+        a = 1.0
+        scores, intercepts = ([value - part[0] for value in part] for part in (values[:half], values[half:]))
+    else:
+        scores, intercepts = list(range(len(values))), [0.0, *accumulate(-a * b for b in rest)]
+    return {"a1": a} | native.numbered("ak", 0, scores) | native.numbered("d", 0, intercepts)

@@ -1,0 +1,71 @@
+"""Layouts whose columns are only numbered, so that the model says what each holds."""
+
+import math
+from collections.abc import Sequence
+
+from thetagrid.formats.cells import is_number
+from thetagrid.formats.layouts.row import Item, Row
+
+FLEXMIRT_COLUMNS = ("record", "id", "group", "factors", "type", "cats")
+
+
+def read_testdesign(row: Row) -> Item:
+    if row.model == "1PL":
+        return row.logistic(1.0, row.take("par1"))
+    if row.model == "PCM":
+        return Item("PCM", [1.0, *row.take_series("par", 1)])
+    return _slope_first(row)
+
+
+def read_irtq(row: Row) -> Item:
+    return _with_categories(row, _slope_first(row))
+
+
+def _slope_first(row: Row) -> Item:
+    if row.model is None:
+        raise row.error("the model is missing. Add a 'model' column or say --model.")
+    if row.model in ("GRM", "GPCM"):
+        return row.ordered(row.model, row.take("par1"), row.take_series("par", 2), "par", 2)
+    if row.model not in ("1PL", "2PL", "3PL"):
+        raise row.error(f"this layout has no {row.model} items.")
+    return row.logistic(row.take("par1"), row.take("par2"), "par3")
+
+
+def _with_categories(row: Row, item: Item) -> Item:
+    stated, found = row.take("cats"), 2 if item.model.endswith("PL") else len(item.parameters)
+    if stated != found:
+        raise row.error(f"{stated:g} categories are stated, but the parameters give {found}.", "cats")
+    return item
+
+
+def is_flexmirt_row(row: Sequence[str]) -> bool:
+    """An item's row: 1, a label, four whole numbers, then parameters."""
+    return len(row) > 7 and row[0] == "1" and all(map(str.isdigit, row[2:6])) and is_number(row[6])
+
+
+def read_flexmirt(row: Row) -> Item:
+    if row.take("record") != 1:
+        raise row.error("rows start with 1 for an item or 0 for a group.", "record")
+    if row.take("factors") != 1:
+        raise row.error("more than one factor. Multidimensional banks cannot be read.", "factors")
+    row.take("group")
+    kind = row.take("type")
+    if kind == 1:
+        guessing = 0.5 + 0.5 * math.tanh(row.take("par1") / 2)
+        intercept, a = row.take("par2"), row.take("par3")
+        if guessing >= 1:
+            raise row.error("this logit makes the lower asymptote 1.", "par1")
+        return _with_categories(row, Item("3PL", [a, *row.locations(a, [intercept], "par3"), guessing, 1.0]))
+    if kind != 2:
+        raise row.error(
+            f"flexMIRT's model {kind:g} cannot be read: only 1 (3PL) and 2 (graded, 2PL) can. Model 3 "
+            "(nominal, GPC) holds contrast coefficients; copy the category parameters into a native bank.",
+            "type",
+        )
+    *intercepts, a = row.take_series("par", 1)
+    thresholds = row.locations(a, intercepts, f"par{len(intercepts) + 1}")
+    if len(thresholds) == 1:
+        return _with_categories(row, Item("2PL", [a, *thresholds, 0.0, 1.0]))
+    if not thresholds:
+        raise row.error("the slope is missing.", "par2")
+    return _with_categories(row, row.ordered("GRM", a, thresholds, "par", 1))

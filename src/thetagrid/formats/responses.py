@@ -1,0 +1,183 @@
+"""Recorded responses: as a bank's categories, or as raw options to calibrate."""
+
+import logging
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from thetagrid.errors import InputError, suggest
+from thetagrid.formats import cells, limits
+from thetagrid.formats.answers import Answers, id_pattern, missing_test, read_answers
+from thetagrid.formats.cells import fold, option_label, quoted
+from thetagrid.formats.keys import CODINGS, category_of_label
+from thetagrid.formats.source import TableLike
+from thetagrid.irt.bank import Bank
+from thetagrid.irt.models import MISSING
+
+_log = logging.getLogger("thetagrid")
+_INVALID = -2
+
+
+class Responses(NamedTuple):
+    persons: np.ndarray
+    categories: np.ndarray  # int8, by person and bank item; MISSING where there is no answer
+
+
+class Options(NamedTuple):
+    persons: np.ndarray
+    items: tuple[str, ...]
+    codes: np.ndarray  # int8, by person and item: a position in the item's labels, or MISSING
+    labels: tuple[tuple[str, ...], ...]  # those that occur; numbers in order, then words in order
+
+
+def read_responses(
+    source: TableLike, bank: Bank, *, missing: Sequence[str] = (), coding: str | None = None
+) -> Responses:
+    """Responses, wide or long, matched to the bank's items by id. An array's columns are in bank order.
+
+    Categories count from 0 unless `coding` is "from-1" or "letters". An item with `options` is read by
+    those, unless `coding` is "categories". `missing` declares codes for no answer, beside empty and `NA`.
+    """
+    coding = fold(coding or CODINGS[0])
+    if coding not in CODINGS:
+        raise InputError(f"unknown coding '{coding}'. {suggest(coding, CODINGS)}")
+    answers = read_answers(source, bank.ids)
+    persons = len(answers.persons)
+    limits.require_within(answers.table.name, persons * len(bank), limits.MOST_RESPONSES, "examinees × items")
+    is_missing = missing_test([str(MISSING)] if isinstance(source, np.ndarray) and not missing else missing)
+    categories = np.full((len(bank), persons), MISSING, dtype=np.int8)
+    for item, position in _match_items(answers, bank).items():
+        allowed = category_of_label(bank, item, coding)
+        codes, labels = answers.coded(position)
+        meanings = [
+            MISSING if is_missing(text) else allowed.get(option_label(text), _INVALID) for text in labels
+        ]
+        categories[item] = np.array(meanings, dtype=np.int8)[codes]
+        if _INVALID in meanings:
+            person = int(np.argmax(categories[item] == _INVALID))
+            raise answers.error(person, position, _outside(labels[codes[person]], labels, list(allowed)))
+    return Responses(answers.persons, np.ascontiguousarray(categories.T))
+
+
+def _outside(text: str, labels: list[str], allowed: list[str]) -> str:
+    """Why a response is not allowed, and its likely cause."""
+    label, seen = option_label(text), set(map(option_label, labels))
+    allowed = [option for option in allowed if option not in ("FALSE", "TRUE")] or allowed
+    from_zero = allowed == [str(k) for k in range(len(allowed))]
+    cause = f"If it means no answer, declare it with --missing {label}."
+    if from_zero and label == str(len(allowed)) and "0" not in seen:
+        cause = "If categories count from 1, say --coding from-1."
+    elif from_zero and len(label) == 1 and label.isalpha():
+        cause = f"If options are letters, say --coding letters. {cause}"
+    elif label == "0":
+        cause = f"If these are categories counted from 0, say --coding categories. {cause}"
+    elif len(allowed) == 2 and label in set("2345CDE"):
+        cause = f"If these are chosen options, give the bank 'options' and 'key' columns. {cause}"
+    return f"the response {quoted(text)} is not one of {', '.join(allowed)}. {cause}"
+
+
+def _r_name(name: str) -> str:
+    """What R's read.csv makes of a column name."""
+    return re.sub(r"[^\w.]", ".", name if name[0].isalpha() else f"X{name}")
+
+
+def _match_items(answers: Answers, bank: Bank) -> dict[int, int]:
+    """For each bank item that the table has, its position in `answers.items`."""
+    table = answers.table
+    if not table.has_header:
+        if len(answers.items) != len(bank):
+            raise table.error(f"{len(answers.items)} unnamed columns for a bank of {len(bank)} items.")
+        return {item: item for item in range(len(bank))}
+    exact = {name: item for item, name in enumerate(bank.ids)}
+    loose: dict[str, set[int]] = {}
+    for item, name in enumerate(bank.ids):
+        for spelling in (name, _r_name(name)):
+            loose.setdefault(fold(spelling), set()).add(item)
+    matched: dict[int, int] = {}
+    unknown = []
+    for position, name in enumerate(answers.items):
+        candidates = {exact[name]} if name in exact else loose.get(fold(name), set())
+        if len(candidates) != 1:
+            unknown.append(name)
+        elif matched.setdefault(min(candidates), position) != position:
+            raise table.error(f"item {quoted(name)} appears twice.")
+    patterns = set(map(id_pattern, bank.ids))
+    like_items = [name for name in unknown if answers.is_long or id_pattern(name) in patterns]
+    absent = [name for item, name in enumerate(bank.ids) if item not in matched]
+    if like_items and absent:
+        raise table.error(
+            f"item {quoted(like_items[0])} is not in the bank. {suggest(like_items[0], absent)}"
+        )
+    if not matched:
+        raise table.error(
+            f"no column is named after an item of the bank ({_some(bank.ids)}), and there are no columns "
+            f"'person', 'item' and 'response'. The header has: {_some(table.header)}."
+        )
+    if unknown and (like_items or absent):
+        _log.warning(f"{table.name}: not in the bank, so left out: {_some(unknown)}.")
+    return matched
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
+
+
+def read_options(source: TableLike, *, missing: Sequence[str] = (), ignore: Sequence[str] = ()) -> Options:
+    """Responses, wide or long, without a bank. `ignore` names columns that are not items.
+
+    Columns that cannot be items, such as names and dates, are left out with a warning.
+    """
+    answers = read_answers(source)
+    table, is_missing = answers.table, missing_test(missing)
+    _check_item_names(answers, ignore)
+    ignored = set(map(fold, ignore))
+    codes = np.empty((len(answers.items), len(answers.persons)), dtype=np.int8)
+    options: dict[int, list[str]] = {}
+    for position, name in enumerate(answers.items):
+        if fold(name) in ignored:
+            continue
+        raw, texts = answers.coded(position)
+        labels = [None if is_missing(text) else option_label(text) for text in texts]
+        options[position] = sorted({label for label in labels if label is not None}, key=_natural_order)
+        if len(options[position]) <= limits.MOST_CATEGORIES:
+            code_of: dict[str | None, int] = {label: code for code, label in enumerate(options[position])}
+            codes[position] = np.array([code_of.get(label, MISSING) for label in labels], np.int8)[raw]
+    kept = _item_columns(options)
+    if not kept:
+        raise table.error(f"no column holds responses: an item has at most {limits.MOST_CATEGORIES} options.")
+    if left_out := [answers.items[position] for position in sorted(options.keys() - set(kept))]:
+        _log.warning(f"{table.name}: not responses, so left out: {_some(left_out)}.")
+    limits.require_within(table.name, len(kept), limits.MOST_ITEMS, "items")
+    items = tuple(answers.items[position] for position in kept)
+    labels_by_item = tuple(tuple(options[position]) for position in kept)
+    return Options(answers.persons, items, np.ascontiguousarray(codes[kept].T), labels_by_item)
+
+
+def _check_item_names(answers: Answers, ignore: Sequence[str]) -> None:
+    table, seen = answers.table, set()
+    for position, name in enumerate(answers.items):
+        if not name:
+            raise table.error("the column has no name.", column=answers.place(0, position)[1])
+        if name in seen:
+            raise table.error(f"item {quoted(name)} appears twice. Does the file lack a header?")
+        seen.add(name)
+    for name in ignore:
+        if fold(name) not in map(fold, seen):
+            raise table.error(f"no column '{name}' to ignore. {suggest(name, answers.items)}")
+
+
+def _natural_order(label: str) -> tuple[bool, float, str]:
+    return (False, cells.to_number(label), "") if cells.is_number(label) else (True, 0, label)
+
+
+def _item_columns(options: dict[int, list[str]]) -> list[int]:
+    """Not those with too many values, nor those of words or decimals among columns of codes."""
+
+    def has_codes(labels: list[str]) -> bool:
+        return not labels or any(len(label) == 1 or label.isdigit() for label in labels)
+
+    few = [position for position, labels in options.items() if len(labels) <= limits.MOST_CATEGORIES]
+    coded = [position for position in few if has_codes(options[position])]
+    return coded if 2 * len(coded) > len(few) else few
