@@ -1,0 +1,1 @@
+"""Analysis of variance with any between-subject and within-subject factors."""

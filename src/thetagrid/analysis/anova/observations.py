@@ -1,0 +1,198 @@
+"""From long data to a checked array of subjects by within-subject cells."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from thetagrid.analysis import layout
+from thetagrid.analysis.layout import REPLICATION
+from thetagrid.analysis.means import Mapper
+from thetagrid.analysis.summary import column_of, summarise
+from thetagrid.errors import InputError
+from thetagrid.tables import label
+
+MOST_FACTORS = 12
+# Sums of squares below this share of Σy² are rounding error.
+_NEGLIGIBLE = 1e-26
+
+
+@dataclass(frozen=True)
+class Design:
+    """Subjects are nested in the groups of the between factors. With no subject, each row is one."""
+
+    subject: str | None
+    between: tuple[str, ...] = ()
+    within: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (self.subject, *self.between, *self.within) if name is not None]
+
+    def check(self, by: Sequence[str] = ()) -> None:
+        names = [*self.names, *by]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"'{repeated[0]}' is given twice. It can have only one role in an ANOVA.")
+        if not (self.between or self.within):
+            raise InputError("An ANOVA needs a factor with two levels or more: give --between or --within.")
+        if len(self.between + self.within) > MOST_FACTORS:
+            raise InputError(f"An ANOVA can have at most {MOST_FACTORS} factors.")
+        if self.within and self.subject is None:
+            raise InputError("Within factors need --subject, the column that says whose each row is.")
+
+
+@dataclass(frozen=True)
+class Observations:
+    metric: str
+    values: np.ndarray  # by subject, group after group, then by each within factor
+    counts: np.ndarray  # subjects, by each between factor
+    between: dict[str, list[Any]]
+    within: dict[str, list[Any]]
+    notes: list[str]
+
+    @property
+    def error_df(self) -> int:
+        return len(self.values) - self.counts.size
+
+    @cached_property
+    def negligible(self) -> float:
+        return _NEGLIGIBLE * float(np.square(self.values).sum())
+
+    def fit(self) -> tuple[np.ndarray, np.ndarray]:
+        """Cell means about the grand mean, by every factor; and each subject's residuals."""
+        centred, counts = self.values - self.values.mean(), self.counts.ravel()
+        sums = np.add.reduceat(centred, np.cumsum(counts) - counts)
+        means = (sums.T / counts).T
+        return means.reshape(self.counts.shape + means.shape[1:]), centred - np.repeat(means, counts, axis=0)
+
+
+def store_design(
+    dataset: xr.Dataset,
+    metric: str,
+    subject: str | None = None,
+    between: Sequence[str] = (),
+    within: Sequence[str] = (),
+    by: Sequence[str] = (),
+) -> Design:
+    """Conditions share random numbers, so by default replication is the subject and the rest are within."""
+    subject = subject or REPLICATION
+    layout.check_dims(dataset, [metric], [subject, *between, *within, *by])
+    others = [dim for dim in layout.design_dims(dataset, metric) if dim not in (subject, *between, *by)]
+    return Design(subject, tuple(between), tuple(within or others))
+
+
+def observe_store(dataset: xr.Dataset, metric: str, design: Design, mapper: Mapper = map) -> Observations:
+    design.check()
+    notes = layout.describe_averaging(dataset, [metric], design.names)
+    if REPLICATION in design.names:
+        # An average over conditions must cover the same conditions in every replication.
+        averaged = [factor for factor in layout.factors_of(dataset) if factor not in design.names]
+        done, excluded = dataset["done"].astype(bool), ~layout.wanted_cells(dataset).any(REPLICATION)
+        dataset = dataset.assign(done=done & (done | excluded).all(averaged))
+    if design.subject == REPLICATION and design.between:
+        notes.append("Conditions share random numbers, which between factors ignore; --within allows for it.")
+    table = summarise(dataset, metric, design.names, mapper=mapper)
+    factors = pd.DataFrame({name: table[column_of(name)] for name in design.names})
+    observations = observe(factors, table["mean"].to_numpy(), metric, design)
+    return replace(observations, notes=notes + observations.notes)
+
+
+def observe(factors: pd.DataFrame, outcome: np.ndarray, metric: str, design: Design) -> Observations:
+    """One outcome to a row of `factors`, NaN if it is missing. Incomplete subjects are left out."""
+    design.check()
+    if np.isinf(outcome).any():
+        raise InputError(f"{metric} has infinite values, which an ANOVA cannot use.")
+    present = ~np.isnan(outcome)
+    if not present.any():
+        raise InputError(f"{metric} has no values to analyse.")
+    codes, levels = {}, {}
+    for name in design.between + design.within:
+        code, labels = pd.factorize(factors[name], sort=factors[name].dtype.kind in "fiu")
+        codes[name], levels[name] = code[present], labels.tolist()
+        if len(labels) < 2:
+            raise InputError(
+                f"{name} has only one level, {label(labels[0])}, so there is nothing to compare."
+            )
+    _check_cells(codes, levels, f"has no values of {metric}")
+    between, within = ({name: levels[name] for name in names} for names in (design.between, design.within))
+    outcome = outcome[present]
+    ids = np.arange(len(present)) if design.subject is None else pd.factorize(factors[design.subject])[0]
+    group, cell = (_flat(codes, part, len(outcome)) for part in (between, within))
+    subjects, subject = np.unique(group * len(present) + ids[present], return_inverse=True)
+    values, complete, notes = _by_subject(outcome, subject, cell, math.prod(_shape(within)))
+    if not complete.all():
+        notes.append(
+            f"{(~complete).sum():,} of {len(complete):,} subjects ({design.subject}) lack a value in some "
+            "cell and are left out."
+        )
+    if between and len(np.unique(subjects % len(present))) < len(subjects):
+        notes.append(
+            f"Each {design.subject} counts as a separate subject in each group of {', '.join(between)}."
+        )
+    counts = np.bincount(subjects[complete] // len(present), minlength=math.prod(_shape(between)))
+    observations = Observations(
+        metric, values.reshape(-1, *_shape(within)), counts.reshape(_shape(between)), between, within, notes
+    )
+    _check_subjects(observations, design)
+    return observations
+
+
+def _shape(levels: dict[str, list[Any]]) -> list[int]:
+    return [len(labels) for labels in levels.values()]
+
+
+def _flat(codes: dict[str, np.ndarray], levels: dict[str, list[Any]], rows: int) -> np.ndarray:
+    flat = np.zeros(rows, np.int64)
+    for name, labels in levels.items():
+        flat = flat * len(labels) + codes[name]
+    return flat
+
+
+def _name_cell(levels: dict[str, list[Any]], cell: Sequence[Any]) -> str:
+    return ", ".join(f"{name}={label(levels[name][code])}" for name, code in zip(levels, cell, strict=True))
+
+
+def _check_cells(codes: dict[str, np.ndarray], levels: dict[str, list[Any]], fault: str) -> None:
+    cells, rows = math.prod(_shape(levels)), len(next(iter(codes.values())))
+    if cells <= rows and np.bincount(_flat(codes, levels, rows), minlength=cells).all():
+        return
+    filled = set(zip(*(code.tolist() for code in codes.values()), strict=True))
+    empty = next(cell for cell in itertools.product(*map(range, _shape(levels))) if cell not in filled)
+    raise InputError(
+        f"The cell {_name_cell(levels, empty)} is empty: it {fault}. "
+        "An ANOVA needs every combination of levels; --where can leave levels out."
+    )
+
+
+def _by_subject(
+    outcome: np.ndarray, subject: np.ndarray, cell: np.ndarray, cells: int
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The complete subjects' values, which subjects those are, and a note if rows had to be averaged."""
+    slots, slot, rows = np.unique(subject * cells + cell, return_inverse=True, return_counts=True)
+    complete = np.bincount(slots // cells) == cells
+    values = (np.bincount(slot, outcome) / rows)[complete[slots // cells]]
+    repeats = (
+        f"Subjects have up to {rows.max():,} rows in one cell; the plain mean of those rows is analysed."
+    )
+    return values, complete, [repeats] if rows.max() > 1 else []
+
+
+def _check_subjects(observations: Observations, design: Design) -> None:
+    values, counts = observations.values, observations.counts
+    if observations.between and counts.any() and not counts.all():
+        group = _name_cell(observations.between, np.argwhere(counts == 0)[0])
+        raise InputError(f"The group {group} is empty: none of its subjects has a value in every cell.")
+    if observations.error_df < 1:
+        whole = f" with a value in every cell of {', '.join(design.within)}" if design.within else ""
+        raise InputError(
+            f"Too few subjects ({design.subject or 'rows'}): {len(values)}{whole}, "
+            f"where this ANOVA needs at least {counts.size + 1} to estimate its error."
+        )
+    if np.square(values - values.mean()).sum() <= observations.negligible:
+        raise InputError(f"{observations.metric} is constant, at {values.flat[0]:g}, so it has no variance.")

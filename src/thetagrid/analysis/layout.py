@@ -1,0 +1,133 @@
+"""What a Dataset of results holds: its factors, metrics and levels, and how much of it is done."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import xarray as xr
+
+from thetagrid.errors import InputError, suggest
+from thetagrid.tables import label
+
+REPLICATION = "replication"
+LENGTH = "length"
+THETA = "theta"
+
+_MOST_LEVELS_LISTED = 8
+_LONGEST_AXIS_LABEL = 56
+
+
+def factors_of(dataset: xr.Dataset) -> list[str]:
+    return dims_of(dataset, "done")[:-1]
+
+
+def dims_of(dataset: xr.Dataset, metric: str) -> list[str]:
+    return [str(dim) for dim in dataset[metric].dims]
+
+
+def inner_dims_of(dataset: xr.Dataset, metric: str) -> list[str]:
+    return [dim for dim in dims_of(dataset, metric) if dim not in dataset["done"].dims]
+
+
+def varied(dataset: xr.Dataset, dims: Iterable[str]) -> list[str]:
+    """Those of the dimensions that have more than one level."""
+    return [dim for dim in dims if dataset.sizes[dim] > 1]
+
+
+def design_dims(dataset: xr.Dataset, metric: str) -> list[str]:
+    """What a metric is compared across: the factors that vary, and the recorded lengths."""
+    return varied(dataset, [*factors_of(dataset), *{LENGTH}.intersection(inner_dims_of(dataset, metric))])
+
+
+def levels_of(dataset: xr.Dataset, dim: str) -> list[Any]:
+    return dataset[dim].values.tolist()
+
+
+def list_levels(levels: Sequence[Any]) -> str:
+    if len(levels) > _MOST_LEVELS_LISTED:
+        return f"{len(levels):,} levels, {label(levels[0])} to {label(levels[-1])}"
+    return ", ".join(label(level) for level in levels)
+
+
+def metrics_of(dataset: xr.Dataset) -> list[str]:
+    cell = set(dataset["done"].dims)
+    results = (name for name, variable in dataset.data_vars.items() if cell <= set(variable.dims))
+    return sorted(str(name) for name in results if dataset[name].dtype.kind in "fiu" and name != "done")
+
+
+def meaning_of(dataset: xr.Dataset, metric: str) -> str:
+    return str(dataset[metric].attrs.get("long_name", metric))
+
+
+def is_rms(dataset: xr.Dataset, metric: str) -> bool:
+    return dataset[metric].attrs.get("pooling") == "rms"
+
+
+def check_metrics(dataset: xr.Dataset, metrics: Sequence[str]) -> None:
+    valid = metrics_of(dataset)
+    for metric in metrics:
+        if metric not in valid:
+            raise InputError(f"There is no metric '{metric}'. {suggest(metric, valid)}")
+
+
+def check_dims(dataset: xr.Dataset, metrics: Sequence[str], names: Iterable[str]) -> None:
+    """Each name must be a dimension of at least one of the metrics."""
+    valid = list(dict.fromkeys(dim for metric in metrics for dim in dims_of(dataset, metric)))
+    for name in names:
+        if name in valid:
+            continue
+        if others := [metric for metric in metrics_of(dataset) if name in dataset[metric].dims]:
+            raise InputError(
+                f"'{name}' is not a dimension of {' or '.join(metrics)}, only of {', '.join(others)}. "
+                f"Valid here: {', '.join(valid)}."
+            )
+        raise InputError(f"There is no factor or dimension '{name}'. {suggest(name, valid)}")
+
+
+def wanted_cells(dataset: xr.Dataset) -> xr.DataArray:
+    """The cells that the experiment asks for. Conditions may be excluded, or stop early at a precision."""
+    done = dataset["done"].astype(bool)
+    if "planned" not in dataset.coords:
+        return xr.ones_like(done)
+    return done | (dataset[REPLICATION] <= dataset["planned"])
+
+
+def count_cells(dataset: xr.Dataset) -> tuple[int, int]:
+    """How many cells are done, and how many are wanted."""
+    return int(dataset["done"].sum()), int(wanted_cells(dataset).sum())
+
+
+def describe_gaps(dataset: xr.Dataset) -> list[str]:
+    """A warning if cells are missing."""
+    done, wanted = count_cells(dataset)
+    if done == wanted:
+        return []
+    unstarted = int((wanted_cells(dataset).any(REPLICATION) & ~dataset["done"].any(REPLICATION)).sum())
+    detail = f" {unstarted:,} of the conditions have no results yet and are in no mean." if unstarted else ""
+    return [f"{wanted - done:,} of {wanted:,} cells are missing; only the done cells count.{detail}"]
+
+
+def describe_averaging(dataset: xr.Dataset, metrics: Sequence[str], kept: Iterable[str]) -> list[str]:
+    """Say which dimensions of the metrics are averaged over."""
+    dims = dict.fromkeys(dim for metric in metrics for dim in dims_of(dataset, metric))
+    averaged = varied(dataset, (dim for dim in dims if dim not in kept))
+    if not averaged:
+        return []
+    listed = " and ".join(f"{dim} ({list_levels(levels_of(dataset, dim))})" for dim in averaged)
+    gaps = set(averaged) & set(factors_of(dataset)) and not wanted_cells(dataset).any(REPLICATION).all()
+    caveat = " Some conditions are excluded, so the means may cover different levels." if gaps else ""
+    return [f"Averaged over {listed}, each level weighing the same.{caveat}"]
+
+
+def count_levels(dataset: xr.Dataset, dims: Iterable[str]) -> int:
+    return math.prod(dataset.sizes[dim] for dim in dims)
+
+
+def name_condition(levels: Mapping[str, Any]) -> str:
+    return ", ".join(f"{dim} = {label(level)}" for dim, level in levels.items())
+
+
+def short_meaning_of(dataset: xr.Dataset, metric: str) -> str:
+    """For an axis."""
+    meaning = meaning_of(dataset, metric)
+    return meaning[:1].upper() + meaning[1:] if len(meaning) <= _LONGEST_AXIS_LABEL else metric

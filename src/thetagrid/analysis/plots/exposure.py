@@ -1,0 +1,62 @@
+"""Items' exposure rates, from the most used to the least."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from thetagrid.analysis import blocks, layout
+from thetagrid.analysis.content import Chart
+from thetagrid.analysis.layout import REPLICATION
+from thetagrid.analysis.plots import style
+from thetagrid.analysis.plots.metrics import combinations, lines_and_panels
+from thetagrid.errors import InputError
+from thetagrid.tables import label
+
+
+def exposure_chart(dataset: xr.Dataset, by: Sequence[str] = ()) -> Chart:
+    """`by` gives the lines, then the panels."""
+    layout.check_metrics(dataset, ["exposure"])
+    layout.check_dims(dataset, ["done"], by)
+    by = list(by or lines_and_panels(dataset, layout.varied(dataset, layout.factors_of(dataset))))
+    style.check_size(layout.count_levels(dataset, by[:1]), layout.count_levels(dataset, by[1:]))
+    rates = ranked_exposure(dataset, by)
+    if np.isnan(rates).all():
+        raise InputError("There are no results of exposure to plot.")
+    notes = layout.describe_averaging(dataset, ["done"], [*by, REPLICATION])
+    note = " ".join(["Items are ranked within each replication, and the rates averaged by rank.", *notes])
+    return Chart("Item exposure", lambda: _draw(dataset, rates, by), note)
+
+
+def ranked_exposure(dataset: xr.Dataset, by: Sequence[str]) -> np.ndarray:
+    """By `by` and rank. Ranking comes before averaging, because each replication may have its own bank."""
+    exposure, done = dataset["exposure"].variable, dataset["done"].variable
+    cell = [str(dim) for dim in done.dims]
+    others = [dim for dim in cell if dim not in by]
+    items = exposure.size // done.size
+    weight = done / done.sum(REPLICATION).clip(min=1)
+    total, weights = np.zeros((2, *(dataset.sizes[dim] for dim in by), items))
+    for window in blocks.windows(exposure, blocks.block_sizes(exposure, cell, blocks.BLOCK_VALUES // items)):
+        share = weight.isel(window).transpose(*by, *others).values[..., None]
+        rates = exposure.isel(window).compute().transpose(*by, *others, ...).values
+        ranked = -np.sort(-rates.reshape(*share.shape[:-1], items))
+        place, axes = tuple(window[dim] for dim in by), tuple(range(len(by), len(cell)))
+        total[place] += (np.nan_to_num(ranked) * share).sum(axis=axes)
+        weights[place] += (~np.isnan(ranked) * share).sum(axis=axes)
+    return total / np.where(weights > 0, weights, np.nan)
+
+
+def _draw(dataset: xr.Dataset, rates: np.ndarray, by: list[str]) -> Figure:
+    lines, titles = list(combinations(dataset, by[:1])), list(combinations(dataset, by[1:]).values())
+    figure, axes = style.panels(titles, ["Exposure rate"], "Items, most used first")
+    handles = {}
+    for line, (levels, curves) in enumerate(
+        zip(lines, rates.reshape(len(lines), len(titles), -1), strict=True)
+    ):
+        for axis, curve in zip(axes[0], curves, strict=True):
+            (drawn,) = axis.plot(np.arange(len(curve)) + 1, curve, **style.series_style(line, markers=False))
+            handles[", ".join(map(label, levels))] = drawn
+    axes[0, 0].set_ylim(0)
+    style.add_legend(figure, handles, "".join(by[:1]))
+    return figure

@@ -1,0 +1,162 @@
+"""Metrics against factors or θ, with 95% Monte Carlo intervals."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from thetagrid.analysis import layout
+from thetagrid.analysis.content import Chart
+from thetagrid.analysis.layout import LENGTH, THETA
+from thetagrid.analysis.means import Mapper
+from thetagrid.analysis.plots import style
+from thetagrid.analysis.summary import column_of, summarise
+from thetagrid.errors import InputError
+from thetagrid.tables import label
+
+_MOST_MARKED_POINTS = 25
+_MOST_TICKS = 12
+_DEFAULT_LINES, _DEFAULT_PANELS = 7, 8
+
+
+def is_numeric(dataset: xr.Dataset, dim: str) -> bool:
+    return dataset[dim].dtype.kind in "fiu"
+
+
+def lines_and_panels(dataset: xr.Dataset, dims: Sequence[str]) -> list[str]:
+    """As many of the dimensions as a figure can show legibly: one for the lines, the rest for panels."""
+    fitting = sorted(
+        (dim for dim in dims if dataset.sizes[dim] <= _DEFAULT_LINES), key=dataset.sizes.__getitem__
+    )
+    chosen, room = fitting[-1:], _DEFAULT_PANELS
+    for dim in fitting[:-1]:
+        if dataset.sizes[dim] <= room:
+            chosen, room = [*chosen, dim], room // dataset.sizes[dim]
+    return chosen
+
+
+def default_by(dataset: xr.Dataset, metric: str) -> list[str]:
+    """On the x axis, the metric's own dimension or else the numeric factor with the most levels."""
+    own = [dim for dim in layout.inner_dims_of(dataset, metric) if dim != LENGTH]
+    dims = layout.design_dims(dataset, metric)
+    ranked = sorted(dims, key=lambda dim: (dim != LENGTH, not is_numeric(dataset, dim), -dataset.sizes[dim]))
+    x = [*own, *ranked][:1]
+    return x + lines_and_panels(dataset, [dim for dim in [*dims, *own] if dim not in x])
+
+
+def at_full_length(dataset: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
+    """Of several lengths recorded in one pass, the longest; and a note that says so."""
+    if LENGTH in layout.factors_of(dataset) or dataset.sizes.get(LENGTH, 1) == 1:
+        return dataset, []
+    longest = max(layout.levels_of(dataset, LENGTH))
+    return dataset.sel({LENGTH: [longest]}), [f"At length {label(longest)}, the longest recorded."]
+
+
+def combinations(dataset: xr.Dataset, dims: Sequence[str]) -> dict[tuple, str]:
+    """Every combination of levels, and its title."""
+    every = itertools.product(*(layout.levels_of(dataset, dim) for dim in dims))
+    return {levels: layout.name_condition(dict(zip(dims, levels, strict=True))) for levels in every}
+
+
+def metric_chart(
+    dataset: xr.Dataset, metrics: Sequence[str], by: Sequence[str] | None = None, mapper: Mapper = map
+) -> Chart:
+    """`by` gives the x axis, then the lines, then the panels. Each metric has a row of panels."""
+    by = list(by or default_by(dataset, metrics[0]))
+    for metric in metrics:
+        layout.check_dims(dataset, [metric], by)
+    style.check_size(
+        layout.count_levels(dataset, by[1:2]), layout.count_levels(dataset, by[2:]) * len(metrics)
+    )
+    tables = [summarise(dataset, metric, by, 0.95, mapper).dropna(subset="mean") for metric in metrics]
+    if all(table.empty for table in tables):
+        raise InputError(f"There are no results of {' or '.join(metrics)} to plot.")
+    notes = layout.describe_averaging(dataset, metrics, [*by, layout.REPLICATION])
+    if any((table["mcse"] > 0).any() for table in tables):
+        notes.insert(0, "Means with 95% Monte Carlo intervals, which may be too narrow to see.")
+    title = " and ".join(metrics) + (f" by {', '.join(by)}" if by else "")
+    return Chart(title, lambda: _draw(dataset, dict(zip(metrics, tables, strict=True)), by), " ".join(notes))
+
+
+def _draw(dataset: xr.Dataset, tables: dict[str, pd.DataFrame], by: list[str]) -> Figure:
+    x = by[0] if by else None
+    lines, titles = list(combinations(dataset, by[1:2])), combinations(dataset, by[2:])
+    quantities = [layout.short_meaning_of(dataset, metric) for metric in tables]
+    figure, axes = style.panels(list(titles.values()), quantities, "θ" if x == THETA else x or "")
+    handles: dict[int, Artist] = {}
+    for row, (metric, table) in zip(axes, tables.items(), strict=True):
+        keys = [column_of(dim) for dim in by[1:]]
+        for key, points in table.groupby([*keys, "metric"], sort=False):
+            line, axis = lines.index(key[:-1][:1]), row[list(titles).index(key[1:-1])]
+            handles[line] = _series(axis, dataset, x, points, line, len(lines))
+        for axis in row:
+            _ticks(axis, dataset, x)
+            if metric.endswith("bias"):
+                style.zero_line(axis)
+    if len(lines) > 1:
+        style.add_legend(figure, {label(lines[line][0]): handles[line] for line in sorted(handles)}, by[1])
+    return figure
+
+
+def _series(
+    axis: Axes, dataset: xr.Dataset, x: str | None, points: pd.DataFrame, line: int, lines: int
+) -> Artist:
+    look = style.series_style(line, markers=len(points) <= _MOST_MARKED_POINTS)
+    positions: Any = points[column_of(x)] if x else [0]
+    if x and not is_numeric(dataset, x):
+        # Named levels have no order for a line to follow.
+        positions = dataset.get_index(x).get_indexer(positions) + (line - (lines - 1) / 2) * 0.4 / lines
+        look = style.series_style(line) | {"linestyle": "", "markersize": 5}
+    order = np.argsort(np.asarray(positions))
+    positions, points = np.asarray(positions)[order], points.iloc[order]
+    if x == THETA or not look["marker"]:
+        axis.fill_between(
+            positions, points["ci_low"], points["ci_high"], color=look["color"], alpha=0.2, lw=0
+        )
+    else:
+        reach = points["ci_high"] - points["mean"]
+        axis.errorbar(positions, points["mean"], reach, fmt="none", color=look["color"], lw=0.9, capsize=2.5)
+    return axis.plot(positions, points["mean"], **look)[0]
+
+
+def _ticks(axis: Axes, dataset: xr.Dataset, x: str | None) -> None:
+    if x is None:
+        axis.set_xticks([])
+        return
+    levels = layout.levels_of(dataset, x)
+    if not is_numeric(dataset, x):
+        shown = range(0, len(levels), -(-len(levels) // _MOST_TICKS))
+        names = [style.wrapped(label(levels[position]), 16) for position in shown]
+        slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len("".join(names)) > 24 else {}
+        axis.set_xticks(shown, names, **slant)
+        axis.set_xlim(-0.5, len(levels) - 0.5)
+        axis.grid(False, axis="x")
+    elif x != THETA and 1 < len(levels) <= 7 and np.diff(np.sort(levels)).min() > np.ptp(levels) / 10:
+        axis.set_xticks(levels, [label(level) for level in levels])
+
+
+def conditional_chart(dataset: xr.Dataset, by: Sequence[str] = (), mapper: Mapper = map) -> Chart:
+    """RMSE and bias at each θ."""
+    return _along_theta(
+        "RMSE and bias at each θ", dataset, ["conditional_rmse", "conditional_bias"], by, mapper
+    )
+
+
+def length_chart(dataset: xr.Dataset, by: Sequence[str] = (), mapper: Mapper = map) -> Chart:
+    """The mean number of items at each θ."""
+    return _along_theta("Test length at each θ", dataset, ["conditional_items"], by, mapper)
+
+
+def _along_theta(
+    title: str, dataset: xr.Dataset, metrics: list[str], by: Sequence[str], mapper: Mapper
+) -> Chart:
+    layout.check_metrics(dataset, metrics)
+    dataset, notes = (dataset, []) if LENGTH in by else at_full_length(dataset)
+    chart = metric_chart(dataset, metrics, by and [THETA, *(dim for dim in by if dim != THETA)], mapper)
+    return Chart(title, chart.draw, " ".join([*notes, chart.note]))

@@ -1,0 +1,126 @@
+"""The look of every figure. Series differ in marker and dash as well as colour, so they survive in grey."""
+
+import io
+import math
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from thetagrid.errors import InputError
+
+FORMATS = ("png", "svg", "pdf")
+MOST_PANELS = 48
+MOST_LINES = 24
+
+# Okabe and Ito's colours, without the yellow that vanishes on paper.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9")
+_MARKERS = "os^Dv<>P"
+_DASHES = ("-", (0, (5, 2)), (0, (5, 1.5, 1, 1.5)), (0, (1, 1.5)), (0, (9, 2)))
+
+_SETTINGS: dict[Any, Any] = {
+    "text.parse_math": False,  # a label such as $x$ stays text
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e6e6e6",
+    "grid.linewidth": 0.6,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 3.8,
+    "legend.frameon": False,
+    "legend.handlelength": 3.2,
+    "savefig.dpi": 300,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "svg.fonttype": "none",
+    "svg.hashsalt": "thetagrid",
+}
+_UNDATED: dict[str, Any] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+def styled() -> AbstractContextManager:
+    return matplotlib.rc_context(_SETTINGS)
+
+
+def to_bytes(draw: Callable[[], Figure], format: str) -> bytes:
+    """The same results give the same bytes."""
+    file = io.BytesIO()
+    with styled():
+        draw().savefig(file, format=format, metadata=_UNDATED[format])
+    return file.getvalue()
+
+
+def series_style(position: int, markers: bool = True) -> dict[str, Any]:
+    """Keyword arguments for the nth line of a panel."""
+    return {
+        "color": COLOURS[position % len(COLOURS)],
+        "linestyle": _DASHES[position % len(_DASHES)],
+        "marker": _MARKERS[position % len(_MARKERS)] if markers else "",
+    }
+
+
+def wrapped(text: str, width: int = 30) -> str:
+    return textwrap.fill(text, width, max_lines=3, placeholder="…")
+
+
+def check_size(lines: int, panel_count: int) -> None:
+    for count, most, kind in ((lines, MOST_LINES, "lines"), (panel_count, MOST_PANELS, "panels")):
+        if count > most:
+            raise InputError(f"That makes {count:,} {kind}; a figure holds {most}. Narrow it with --where.")
+
+
+def panels(titles: Sequence[str], quantities: Sequence[str], x_label: str) -> tuple[Figure, np.ndarray]:
+    """Axes by quantity and title. Those of a quantity share its scale; titles wrap onto further rows."""
+    bands = math.ceil(len(titles) / 4)
+    columns = math.ceil(len(titles) / bands)
+    rows = bands * len(quantities)
+    size = (
+        (6.4, 3.6 if rows == 1 else 2.5 * rows)
+        if columns == 1
+        else (min(3.1 * columns + 1.2, 9.5), 2.3 * rows + 0.6)
+    )
+    figure = Figure(figsize=size, layout="constrained")
+    grid = figure.add_gridspec(rows, columns)
+    axes = np.empty((len(quantities), len(titles)), object)
+    for quantity, panel in np.ndindex(axes.shape):
+        band, column = divmod(panel, columns)
+        place = grid[quantity * bands + band, column]
+        axis = axes[quantity, panel] = figure.add_subplot(place, sharex=axes[0, 0], sharey=axes[quantity, 0])
+        if quantity == 0 or bands > 1:
+            axis.set_title(wrapped(titles[panel], 80 // columns + 8))
+        if column == 0:
+            axis.set_ylabel(wrapped(quantities[quantity]))
+        axis.tick_params(labelleft=column == 0)
+        if quantity == len(quantities) - 1 and panel + columns >= len(titles):
+            axis.set_xlabel(x_label)
+    return figure, axes
+
+
+def add_legend(figure: Figure, handles: Mapping[str, Artist], title: str = "") -> None:
+    """Outside the panels, where it hides no data."""
+    if len(handles) > 1:
+        names = [wrapped(name, 24) for name in handles]
+        legend = figure.legend(
+            list(handles.values()),
+            [""] * len(names),
+            title=wrapped(title, 24),
+            loc="outside right center",
+            ncols=math.ceil(len(names) / 12),
+        )
+        # Set afterwards, because some versions of matplotlib drop a name that starts with an underscore.
+        for text, name in zip(legend.get_texts(), names, strict=True):
+            text.set_text(name)
+
+
+def zero_line(axis: Axes) -> None:
+    axis.axhline(0, color="#777777", linewidth=0.7, zorder=1)

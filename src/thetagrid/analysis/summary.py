@@ -1,0 +1,130 @@
+"""Tables of means and paired differences, long and wide."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from thetagrid.analysis.layout import REPLICATION, levels_of, wanted_cells
+from thetagrid.analysis.means import Mapper, Means, grouped_means
+from thetagrid.analysis.selection import positions
+from thetagrid.errors import InputError
+from thetagrid.tables import decimals_for, fixed, label
+
+STATISTICS = ("mean", "mcse", "n", "ci_low", "ci_high")
+
+
+def column_of(dim: str) -> str:
+    """A dimension's column. A factor may well be called `n`."""
+    return f"{dim}_level" if dim in ("metric", "contrast", *STATISTICS) else dim
+
+
+def summarise(
+    dataset: xr.Dataset,
+    metric: str,
+    by: Sequence[str] = (),
+    confidence: float | None = None,
+    mapper: Mapper = map,
+) -> pd.DataFrame:
+    """Columns: `by`, metric, mean, mcse, n and, given a confidence level, ci_low and ci_high."""
+    return _table([dataset], metric, by, confidence, mapper)
+
+
+def paired_difference(
+    dataset: xr.Dataset,
+    metric: str,
+    dim: str,
+    pair: Any,
+    by: Sequence[str] = (),
+    confidence: float = 0.95,
+    mapper: Mapper = map,
+) -> pd.DataFrame:
+    """The first level of `pair` minus the second, over the replications that both have."""
+    levels = levels_of(dataset, dim)
+    chosen = positions(dim, levels, pair)
+    if len(chosen) != 2:
+        raise InputError(f"A difference takes two levels of {dim}, as in {dim}=A,B; got {len(chosen)}.")
+    if dim in by or dim == REPLICATION:
+        raise InputError(f"A difference along {dim} cannot also be grouped or paired by {dim}.")
+    table = _table([dataset.isel({dim: [level]}) for level in chosen], metric, by, confidence, mapper)
+    table.insert(len(by) + 1, "contrast", f"{dim}: {label(levels[chosen[0]])} - {label(levels[chosen[1]])}")
+    return table
+
+
+def _table(
+    arms: list[xr.Dataset], metric: str, by: Sequence[str], confidence: float | None, mapper: Mapper
+) -> pd.DataFrame:
+    means = grouped_means(arms, metric, by, mapper)
+    rows = np.flatnonzero((means.n > 0) | _awaited(arms, by))
+    mean, mcse, n, df = Means(*(array.ravel()[rows] for array in means))
+    places = np.unravel_index(rows, means.n.shape) if by else ()
+    labels = {column_of(dim): arms[0].get_index(dim)[place] for dim, place in zip(by, places, strict=True)}
+    table = pd.DataFrame(labels | {"metric": metric, "mean": mean, "mcse": mcse, "n": n})
+    if confidence is not None:
+        from scipy.special import stdtrit
+
+        check_probability("confidence", confidence)
+        distinct, which = np.unique(df, return_inverse=True)
+        reach = stdtrit(distinct, (1 + confidence) / 2)[which] * mcse
+        table["ci_low"], table["ci_high"] = mean - reach, mean + reach
+    return table
+
+
+def check_probability(name: str, value: float) -> None:
+    if not 0 < value < 1:
+        raise InputError(f"{name} must lie between 0 and 1, not {value:g}.")
+
+
+def _awaited(arms: list[xr.Dataset], by: Sequence[str]) -> np.ndarray:
+    """Groups that will have results but have none yet. Other empty groups do not apply, and get no row."""
+    wanted = np.logical_and.reduce([wanted_cells(arm).values for arm in arms])
+    done = np.logical_and.reduce([arm["done"].values for arm in arms])
+    dims = arms[0]["done"].dims
+    others = [dim for dim in dims if dim not in by]
+    awaited = xr.Variable(dims, wanted).any(others) & ~xr.Variable(dims, done).any(others)
+    return awaited.set_dims(list(by)).values
+
+
+def widen(table: pd.DataFrame, across: str, as_text: bool = False) -> pd.DataFrame:
+    """Give each level of a dimension its own columns; `as_text` makes them one, such as 0.342 (0.001)."""
+    column = column_of(across)
+    statistics = [name for name in STATISTICS if name in table]
+    keys = [name for name in table if name != column and name not in statistics]
+    if as_text:
+        cells = pd.Series("", index=table.index)
+        for _, rows in table.groupby("metric"):
+            cells[rows.index] = with_errors(rows["mean"], rows["mcse"])
+        wide = spread(table.assign(mean=cells), keys, column)
+        counts = table.groupby(keys, sort=False, dropna=False)["n"].agg(["min", "max"]).to_numpy()
+        return wide.assign(n=[f"{low}" if low == high else f"{low}-{high}" for low, high in counts])
+    parts = [spread(table, keys, column, name).set_index(keys) for name in statistics]
+    named = [
+        part.add_suffix("" if name == "mean" else f" {name}")
+        for part, name in zip(parts, statistics, strict=True)
+    ]
+    return pd.concat(named, axis=1).reset_index()
+
+
+def with_errors(means: Sequence[float], errors: Sequence[float]) -> list[str]:
+    """Means with their standard errors in brackets, to as many places as the typical error needs."""
+    known = np.array([error for error in errors if error > 0])
+    places = (
+        int(np.clip(1 - np.floor(np.log10(np.median(known))), 0, 6)) if len(known) else decimals_for(means)
+    )
+    return [
+        fixed(mean, places) + (f" ({fixed(error, places)})" if error >= 0 else "")
+        for mean, error in zip(means, errors, strict=True)
+    ]
+
+
+def spread(table: pd.DataFrame, keys: Sequence[str], across: str, values: str = "mean") -> pd.DataFrame:
+    """Pivot, keeping rows in their order. Columns are named like `length=10`."""
+    row = table.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
+    column, levels = pd.factorize(
+        table[across], sort=table[across].dtype.kind in "fiu", use_na_sentinel=False
+    )
+    wide = pd.Series(table[values].to_numpy(), index=[row, column]).unstack()
+    wide.columns = [f"{across}={label(level)}" if label(level) else "overall" for level in levels]
+    return pd.concat([table[list(keys)].drop_duplicates().reset_index(drop=True), wide], axis=1)

@@ -1,0 +1,203 @@
+"""Analysis of variance and post hoc tests, on a store or any long table."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from thetagrid.analysis import layout
+from thetagrid.analysis.anova.effects import analyse
+from thetagrid.analysis.anova.observations import Design, Observations, observe, observe_store, store_design
+from thetagrid.analysis.anova.posthoc import pairwise
+from thetagrid.analysis.means import Mapper
+from thetagrid.analysis.selection import positions, select
+from thetagrid.analysis.summary import check_probability
+from thetagrid.api.results import (
+    Names,
+    Scheduler,
+    StoreLike,
+    Where,
+    is_store,
+    listed,
+    mapper_for,
+    open_results,
+    with_notes,
+)
+from thetagrid.errors import InputError
+from thetagrid.tables import label
+
+if TYPE_CHECKING:
+    from thetagrid.formats.table import Table
+
+MOST_ANALYSES = 10_000
+
+
+@dataclass(frozen=True)
+class _Request:
+    metrics: list[str]
+    subject: str | None
+    between: list[str]
+    within: list[str]
+    by: list[str]
+    where: dict[str, Any]
+
+
+# Notes; then, for each separate analysis, its levels of `by` and how to get its data.
+_Analyses = tuple[list[str], list[tuple[dict[str, Any], Callable[[], Observations]]]]
+
+
+def anova(
+    source: StoreLike | pd.DataFrame,
+    metric: Names,
+    subject: str | None = None,
+    between: Names = None,
+    within: Names = None,
+    where: Where = None,
+    *,
+    by: Names = None,
+    alpha: float = 0.05,
+    outcomes: int | None = None,
+    scheduler: Scheduler = None,
+) -> pd.DataFrame:
+    """Type III tests of every effect, with effect sizes and sphericity corrections.
+
+    On a store, the subject defaults to replication, and `within` to the other factors and the recorded
+    lengths. Each metric is analysed separately at each level of `by`. Bonferroni's correction is for that
+    many analyses, unless `outcomes` gives another number.
+    """
+    request = _Request(
+        listed(metric), subject, listed(between), listed(within), listed(by), dict(where or {})
+    )
+    return _for_each(source, request, analyse, alpha, outcomes, scheduler)
+
+
+def posthoc(
+    source: StoreLike | pd.DataFrame,
+    metric: Names,
+    factor: str,
+    subject: str | None = None,
+    between: Names = None,
+    within: Names = None,
+    where: Where = None,
+    *,
+    at: Names = None,
+    method: str = "holm",
+    error: str | None = None,
+    by: Names = None,
+    alpha: float = 0.05,
+    outcomes: int | None = None,
+    scheduler: Scheduler = None,
+) -> pd.DataFrame:
+    """Compare every two levels of `factor`, at each level of the factors `at`, in the design of `anova`.
+
+    `method` is holm, scheffe, tukey or bonferroni. `error` is pooled, Scheffé's default, or separate.
+    """
+
+    def compare(observations: Observations, alpha: float, outcomes: int) -> tuple[pd.DataFrame, list[str]]:
+        return pairwise(observations, factor, listed(at), method, error, alpha, outcomes), []
+
+    request = _Request(
+        listed(metric), subject, listed(between), listed(within), listed(by), dict(where or {})
+    )
+    return _for_each(source, request, compare, alpha, outcomes, scheduler)
+
+
+def _for_each(
+    source: StoreLike | pd.DataFrame,
+    request: _Request,
+    test: Callable[[Observations, float, int], tuple[pd.DataFrame, list[str]]],
+    alpha: float,
+    outcomes: int | None,
+    scheduler: Scheduler,
+) -> pd.DataFrame:
+    check_probability("alpha", alpha)
+    if not request.metrics:
+        raise InputError("Name the outcome with --metric.")
+    if outcomes is not None and outcomes < 1:
+        raise InputError(f"outcomes must be 1 or more, not {outcomes}.")
+    tables = []
+    with mapper_for(scheduler if is_store(source) else None, source) as mapper:
+        notes, analyses = (
+            _of_store(source, request, mapper) if is_store(source) else _of_table(source, request)
+        )
+        outcomes = outcomes or len(analyses)
+        for levels, get_observations in analyses:
+            place = "".join(f"{name}={label(level)}: " for name, level in levels.items())
+            try:
+                observations = get_observations()
+                table, more = test(observations, alpha, outcomes)
+            except InputError as error:
+                raise type(error)(f"{place}{error}") from None
+            notes += observations.notes + [f"{place}{observations.metric}: {note}" for note in more]
+            keys = {f"{name}_level" if name in table else name: level for name, level in levels.items()}
+            tables.append(table.assign(**keys)[[*keys, *table]])
+    if outcomes > 1:
+        notes.append(f"Bonferroni over {outcomes} outcomes: each is tested at α = {alpha / outcomes:.3g}.")
+    return with_notes(pd.concat(tables, ignore_index=True), notes)
+
+
+def _combinations(levels: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    if (count := math.prod(map(len, levels.values()))) > MOST_ANALYSES:
+        raise InputError(f"--by asks for {count:,} separate analyses; the limit is {MOST_ANALYSES:,}.")
+    return (dict(zip(levels, chosen, strict=True)) for chosen in itertools.product(*levels.values()))
+
+
+def _of_store(store: StoreLike, request: _Request, mapper: Mapper) -> _Analyses:
+    dataset = open_results(store)
+    layout.check_metrics(dataset, request.metrics)
+    layout.check_dims(dataset, request.metrics, request.where)
+    dataset = select(dataset, request.where)
+    analyses: list = []
+    for metric in request.metrics:
+        design = store_design(dataset, metric, request.subject, request.between, request.within, request.by)
+        design.check(request.by)
+        for levels in _combinations({dim: layout.levels_of(dataset, dim) for dim in request.by}):
+            part = dataset.sel({dim: [level] for dim, level in levels.items()})
+            if layout.wanted_cells(part).any():
+                analyses.append((levels, partial(observe_store, part, metric, design, mapper)))
+    if not analyses:
+        raise InputError("Every condition selected is excluded from the experiment.")
+    return layout.describe_gaps(dataset), analyses
+
+
+def _of_table(source: Any, request: _Request) -> _Analyses:
+    from thetagrid.formats.table import read_table
+
+    names = [*request.between, *request.within, *request.by]
+    table = read_table(source, expect=[*request.metrics, *names, request.subject or "subject"])
+    for name, wanted in request.where.items():
+        codes, levels = pd.factorize(_labels(table, name, required=False))
+        table = table.take(np.flatnonzero(np.isin(codes, positions(name, levels.tolist(), wanted))))
+    usual = (
+        name for name in ("subject", layout.REPLICATION) if name not in names and table.find(name) is not None
+    )
+    design = Design(request.subject or next(usual, None), tuple(request.between), tuple(request.within))
+    design.check([*request.by, *request.metrics])
+    factors = pd.DataFrame(
+        {name: _labels(table, name, name != design.subject) for name in design.names + request.by}
+    )
+    groups = factors.groupby(request.by, sort=False).indices if request.by else {(): slice(None)}
+    analyses: list = []
+    for metric in request.metrics:
+        outcome = table.numbers(table.require(metric))
+        for key, rows in groups.items():
+            levels = dict(zip(request.by, key if isinstance(key, tuple) else [key], strict=True))
+            analyses.append((levels, partial(observe, factors.iloc[rows], outcome[rows], metric, design)))
+    return [], analyses
+
+
+def _labels(table: "Table", name: str, as_numbers: bool = True, required: bool = True) -> np.ndarray:
+    """A column of levels. Numbers become numbers, so that 0.2 and 0,20 are one level; ids stay as typed."""
+    column = table.require(name)
+    text = table.text(column)
+    if required and len(blank := np.flatnonzero(text == "")):
+        raise table.error("the level is missing.", int(blank[0]), column)
+    if not (as_numbers and table.is_numeric(column)):
+        return text
+    numbers = table.numbers(column, required)
+    return numbers.astype(np.int64) if ((numbers % 1 == 0) & (np.abs(numbers) < 2**53)).all() else numbers

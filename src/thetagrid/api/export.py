@@ -1,0 +1,64 @@
+"""Replication-level and person-level results in long form."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from thetagrid.analysis import layout
+from thetagrid.analysis.long_form import default_metrics, long_blocks
+from thetagrid.analysis.selection import select
+from thetagrid.api.results import Names, StoreLike, Where, listed, open_results, output_format, tell, writing
+from thetagrid.errors import InputError
+from thetagrid.tables import spreadsheet_safe
+
+
+def export(
+    store: StoreLike,
+    out: str | os.PathLike | None = None,
+    metric: Names = None,
+    where: Where = None,
+    *,
+    persons: bool = False,
+    overwrite: bool = False,
+) -> pd.DataFrame | Path:
+    """One row to a done cell and inner level, with a column for each metric.
+
+    The default metrics are those with one value to a cell and length or, with `persons`, to a person.
+    Given `out`, a .csv or .parquet file, the rows are streamed there and its path is returned.
+    """
+    dataset = open_results(store)
+    chosen = listed(metric) or default_metrics(dataset, persons)
+    layout.check_metrics(dataset, chosen)
+    layout.check_dims(dataset, chosen, where or {})
+    dataset = select(dataset, where)
+    tell(layout.describe_gaps(dataset))
+    if out is None:
+        return pd.concat(long_blocks(dataset, chosen), ignore_index=True)
+    format = output_format(out, ["csv", "parquet"])
+    if Path(out).exists() and not overwrite:
+        raise InputError(f"{out} exists. Choose another name, or replace it with --overwrite.")
+    with writing(out) as draft:
+        _write(long_blocks(dataset, chosen), draft, format)
+    return Path(out)
+
+
+def _write(blocks: Iterator[pd.DataFrame], path: Path, format: str) -> None:
+    from pyarrow.csv import CSVWriter
+    from pyarrow.parquet import ParquetWriter
+
+    tables = (
+        pa.Table.from_pandas(spreadsheet_safe(block) if format == "csv" else block, preserve_index=False)
+        for block in blocks
+    )
+    first = next(tables)
+    # An empty first block leaves the type of its text columns unknown.
+    schema = pa.schema(
+        field.with_type(pa.string()) if field.type == pa.null() else field for field in first.schema
+    )
+    with (CSVWriter if format == "csv" else ParquetWriter)(str(path), schema) as writer:
+        writer.write_table(first.cast(schema))
+        for table in tables:
+            writer.write_table(table.cast(schema))

@@ -1,0 +1,100 @@
+"""Means of a store's metrics, with their Monte Carlo standard errors."""
+
+import pandas as pd
+import xarray as xr
+
+from thetagrid.analysis import layout, summary
+from thetagrid.analysis.selection import select
+from thetagrid.api.results import (
+    Names,
+    Scheduler,
+    StoreLike,
+    Where,
+    listed,
+    mapper_for,
+    open_results,
+    with_notes,
+)
+from thetagrid.errors import InputError
+
+
+def metrics(store: StoreLike) -> pd.DataFrame:
+    """Each metric, the dimensions it has beyond the factors, and its meaning."""
+    dataset = open_results(store)
+    rows = [
+        (metric, ", ".join(layout.inner_dims_of(dataset, metric)), layout.meaning_of(dataset, metric))
+        for metric in layout.metrics_of(dataset)
+    ]
+    return pd.DataFrame(rows, columns=["metric", "along", "meaning"])
+
+
+def query(
+    store: StoreLike,
+    metric: Names = None,
+    by: Names = None,
+    where: Where = None,
+    *,
+    difference: Where = None,
+    confidence: float | None = None,
+    wide: str | None = None,
+    as_text: bool = False,
+    scheduler: Scheduler = None,
+) -> pd.DataFrame:
+    """The mean, Monte Carlo standard error and number of replications of each metric in each group.
+
+    `where` maps a dimension to a level, a list or a slice. What is not in `by` is averaged over, and
+    `attrs["notes"]` says so. `difference={"rule": ["a", "b"]}` gives a − b, paired by replication.
+    `confidence` adds an interval; differences have one at 0.95 by default. `wide` spreads one dimension
+    across the columns, and `as_text` then writes each cell as papers do. `scheduler` is a Dask address
+    or Client. With no metric, this lists the metrics.
+    """
+    chosen = listed(metric)
+    if not chosen:
+        return metrics(store)
+    by, where, difference = listed([*listed(by), *listed(wide)]), dict(where or {}), dict(difference or {})
+    if len(difference) > 1:
+        raise InputError("A difference is between two levels of one dimension.")
+    dataset = open_results(store)
+    layout.check_metrics(dataset, chosen)
+    layout.check_dims(dataset, chosen, [*by, *where])
+    for name in chosen:
+        layout.check_dims(dataset, [name], difference)
+    dataset = select(select(dataset, where), difference)
+    tables = []
+    with mapper_for(scheduler, store) as mapper:
+        for name in chosen:
+            groups = [dim for dim in by if dim in dataset[name].dims]
+            if difference:
+                ((dim, pair),) = difference.items()
+                level = 0.95 if confidence is None else confidence
+                tables.append(summary.paired_difference(dataset, name, dim, pair, groups, level, mapper))
+            else:
+                tables.append(summary.summarise(dataset, name, groups, confidence, mapper))
+    table = _stack(tables, [summary.column_of(dim) for dim in by])
+    notes = _notes(dataset, table, chosen, [*by, *difference], list(where))
+    return with_notes(summary.widen(table, wide, as_text) if wide else table, notes)
+
+
+def _stack(tables: list[pd.DataFrame], keys: list[str]) -> pd.DataFrame:
+    """A metric that lacks a dimension has no level there, which must not turn whole numbers into floats."""
+    stacked = pd.concat(tables, ignore_index=True)
+    whole = [key for table in tables for key in keys if key in table and table[key].dtype.kind == "i"]
+    stacked = stacked.astype({key: "Int64" for key in whole if stacked[key].hasnans})
+    return stacked[keys + [name for name in stacked if name not in keys]]
+
+
+def _notes(
+    dataset: xr.Dataset, table: pd.DataFrame, chosen: list[str], kept: list[str], filtered: list[str]
+) -> list[str]:
+    notes = layout.describe_gaps(dataset) + layout.describe_averaging(
+        dataset, chosen, [*kept, layout.REPLICATION]
+    )
+    notes += [
+        f"{name} has no {dim}, so the filter on {dim} does not apply to it."
+        for name in chosen
+        for dim in filtered
+        if dim not in dataset[name].dims
+    ]
+    if layout.REPLICATION not in kept and (table["mcse"].isna() & table["mean"].notna()).any():
+        notes.append("A mean has no Monte Carlo error where any part of it rests on a single replication.")
+    return notes

@@ -1,0 +1,23 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import thetagrid
+from thetagrid.cli.analysis_options import FilterOption, names_option
+from thetagrid.cli.options import StoreArgument, parse_where
+
+
+def command(
+    store: StoreArgument,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv or .parquet file.")],
+    metric: Annotated[
+        list[str] | None, names_option("--metric", "M", "Default: every summary of a cell.")
+    ] = None,
+    where: FilterOption = None,
+    persons: Annotated[bool, typer.Option("--persons", help="Export the person-level results.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write each replication's or person's results in long form."""
+    written = thetagrid.export(store, out, metric, parse_where(where), persons=persons, overwrite=overwrite)
+    typer.echo(f"Wrote {written}", err=True)

@@ -1,0 +1,39 @@
+from typing import Annotated
+
+import typer
+
+import thetagrid
+from thetagrid.cli.analysis_options import ClusterOption, FilterOption, names_option
+from thetagrid.cli.options import Format, FormatOption, StoreArgument, parse_where, show
+
+
+def command(
+    store: StoreArgument,
+    metric: Annotated[list[str] | None, names_option("--metric", "M", "What to average.")] = None,
+    by: Annotated[
+        list[str] | None, names_option("--by", "F", "Group by a factor, or theta, length...")
+    ] = None,
+    where: FilterOption = None,
+    difference: Annotated[
+        str | None, typer.Option(metavar="F=A,B", help="Level A minus level B, paired by replication.")
+    ] = None,
+    confidence: Annotated[
+        float | None, typer.Option(help="Add an interval at this level, such as 0.95.")
+    ] = None,
+    wide: Annotated[str | None, typer.Option(metavar="F", help="Give each level of F a column.")] = None,
+    scheduler: ClusterOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Means with their Monte Carlo errors. Without --metric, list the metrics."""
+    table = thetagrid.query(
+        store,
+        metric,
+        by,
+        parse_where(where),
+        difference=parse_where([difference] if difference else None),
+        confidence=confidence,
+        wide=wide,
+        as_text=format not in (Format.csv, Format.json),
+        scheduler=scheduler,
+    )
+    show(table, format)
