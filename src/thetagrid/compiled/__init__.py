@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
 from numba.extending import register_jitable
 
@@ -21,6 +22,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 PACKAGE = Path(__file__).parent.parent
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
+# An index of this type is spared numba's check for negative ones.
+unsigned = cast(Callable[[Any], int], np.uint32)
 
 
 @functools.cache
@@ -54,3 +57,8 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A part of a kernel. Called from Python, it runs as plain Python."""
     return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))
+
+
+def view(function: Function) -> Function:
+    """A part of a kernel that returns a slice, which numba allows only by pasting its body in."""
+    return cast(Function, numba.njit(inline="always")(function))

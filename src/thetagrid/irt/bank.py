@@ -34,7 +34,7 @@ class Bank:
         cls,
         ids: Sequence[str],
         models: Sequence[str],
-        parameters: Sequence[Sequence[float]] | np.ndarray,
+        parameters: Sequence[Sequence[float] | np.ndarray] | np.ndarray,
         labels: Mapping[str, Sequence[str]] | None = None,
     ) -> "Bank":
         """From one unpadded row of parameters to an item. The row's length gives the categories."""

@@ -1,0 +1,96 @@
+"""Compiled functions bound to their arguments, for a compiled loop to call.
+
+A loop that called its rules directly would have to be compiled again for every combination of them.
+Through steps, each rule is compiled once, when first used. Part of thetagrid.compiled.
+"""
+
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from thetagrid.compiled import OPTIONS, inline, kernel
+
+_entry_points: dict[tuple[Any, ...], tuple[int, Any]] = {}
+
+
+class Step:
+    """An `inline` function that returns an integer, with its arguments: arrays, numbers and tuples of them.
+
+    `keep=False` is for functions from outside the package, whose compiled code must not be kept on disk.
+    """
+
+    def __init__(self, function: Callable[..., int], *arguments: Any, keep: bool = True) -> None:
+        self._arguments = arguments  # the memory below points into these
+        self._memory = np.array(list(_words(arguments)), dtype=np.int64)
+        key = (function, _shape_of(arguments))
+        if key not in _entry_points:
+            _entry_points[key] = _compile(function, numba.typeof(arguments), keep)
+        self.addresses = (_entry_points[key][0], self._memory.ctypes.data)
+
+
+def addresses(steps: Iterable[Step]) -> np.ndarray:
+    """What `call` takes. Valid while the steps are alive."""
+    return np.array([step.addresses for step in steps], dtype=np.int64).reshape(-1, 2)
+
+
+def _words(value: Any) -> Iterator[int]:
+    """A value as numba lays it out in memory."""
+    if isinstance(value, np.ndarray):
+        no_owner = (0, 0)
+        yield from (*no_owner, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides)
+    elif isinstance(value, tuple):
+        for part in value:
+            yield from _words(part)
+    elif isinstance(value, float):
+        yield from struct.unpack("q", struct.pack("d", value))
+    elif type(value) is int:
+        yield value
+    else:
+        raise TypeError(f"a step cannot take a {type(value).__name__}")
+
+
+def _shape_of(value: Any) -> Any:
+    """Tells types apart as `numba.typeof` does, in a fraction of its time."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.c_contiguous
+    return (type(value), *map(_shape_of, value)) if isinstance(value, tuple) else type(value)
+
+
+def _compile(function: Callable[..., int], arguments_type: Any, keep: bool) -> tuple[int, Any]:
+    def entry(arguments: Any) -> int:
+        return function(*arguments[0])
+
+    entry.__qualname__ = f"{function.__module__}.{function.__name__}"  # names its file in the cache
+    compiled: Any = kernel(entry) if keep else numba.njit(entry, **OPTIONS)
+    signature = types.int64(types.CPointer(arguments_type))
+    compiled.compile(signature)
+    result = compiled.overloads[signature.args]
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name), compiled
+
+
+@intrinsic
+def _call(_: Any, function: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        convention, taken = context.call_conv, (types.voidptr,)
+        callee = builder.inttoptr(values[0], convention.get_function_type(types.int64, taken).as_pointer())
+        memory = builder.inttoptr(values[1], context.get_value_type(types.voidptr))
+        status, result = convention.call_function(builder, callee, types.int64, taken, [memory])
+        with builder.if_then(status.is_error, likely=False):
+            convention.return_status_propagate(builder, status)
+        return result
+
+    return types.int64(types.int64, types.int64), generate
+
+
+@inline
+def call(steps: np.ndarray) -> int:
+    """Run steps in order, and add up what they return."""
+    total = 0
+    for step in range(len(steps)):
+        total += _call(steps[step, 0], steps[step, 1])
+    return total

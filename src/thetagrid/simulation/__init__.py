@@ -1,0 +1,1 @@
+"""What every kind of simulated test needs: banks, examinees, scoring, random numbers and summaries."""

@@ -1,0 +1,55 @@
+"""Where a bank comes from."""
+
+import hashlib
+import json
+from typing import Any
+
+from thetagrid.formats.banks import read_bank
+from thetagrid.irt.bank import Bank
+from thetagrid.simulation.inputs import Inputs
+from thetagrid.simulation.settings import Positive, Settings
+
+
+class BankSource(Settings):
+    @property
+    def varies(self) -> bool:
+        """Whether each replication has its own bank. Ids, models, categories and labels never vary."""
+        return False
+
+    def draw(self, inputs: Inputs, seed: int, replication: int) -> Bank:
+        if self.varies and replication > 1:
+            return self.make(inputs, seed, replication)
+        return inputs.remember(
+            ("bank", seed, self.model_dump_json(serialize_as_any=True)), lambda: self.make(inputs, seed, 1)
+        )
+
+    def make(self, inputs: Inputs, seed: int, replication: int) -> Bank:
+        raise NotImplementedError
+
+    def stream_name(self, inputs: Inputs) -> Any:
+        """What keys the random numbers of answers to this bank."""
+        return self.stated()
+
+
+class BankFile(BankSource):
+    """A bank read from a file."""
+
+    file: str
+    """The path, relative to the experiment file."""
+    D: Positive | None = None
+    """The scaling constant of the file's slopes, such as 1.7. The native default is 1."""
+    layout: str | None = None
+    """The program that wrote the file, where its header does not settle that."""
+    model: str | None = None
+    """The items' model, where the file does not settle that."""
+
+    def make(self, inputs: Inputs, seed: int, replication: int) -> Bank:
+        return read_bank(inputs.source(self.file), D=self.D, layout=self.layout, model=self.model)
+
+    def stream_name(self, inputs: Inputs) -> str:
+        return self.draw(inputs, 0, 1).digest
+
+    def identity(self, inputs: Inputs) -> dict[str, Any]:
+        bank = self.draw(inputs, 0, 1)
+        meaning = json.dumps([bank.digest, bank.labels], sort_keys=True).encode()
+        return {"file": f"{len(bank)} items with contents {hashlib.sha256(meaning).hexdigest()[:16]}"}

@@ -1,0 +1,206 @@
+"""Banks that are generated, and the choice among all sources of banks."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from thetagrid.errors import suggest
+from thetagrid.irt.bank import Bank
+from thetagrid.irt.models import FAMILY_OF_MODEL, LOGISTIC, NOMINAL
+from thetagrid.simulation import streams
+from thetagrid.simulation.banks import BankFile, BankSource
+from thetagrid.simulation.distributions import AnyDistribution, Beta, Lognormal, Normal, Uniform
+from thetagrid.simulation.inputs import Inputs
+from thetagrid.simulation.settings import Count, Integer, Positive, SettingError, Theta, choose
+
+MOST_GENERATED_ITEMS = 100_000
+Categories = Annotated[Integer, Field(ge=2, le=100)]
+ItemCount = Annotated[Count, Field(le=MOST_GENERATED_ITEMS)]
+
+
+def item_ids(count: int) -> tuple[str, ...]:
+    return tuple(f"I{number:03}" for number in range(1, count + 1))
+
+
+def ordered_nominal(slope: np.ndarray, crossings: np.ndarray) -> np.ndarray:
+    """NRM parameters, each set summing to 0, whose adjacent slopes differ by `slope` and cross as given."""
+    slopes = slope[:, None] * np.arange(crossings.shape[1] + 1)
+    intercepts = -slope[:, None] * np.pad(crossings, [(0, 0), (1, 0)]).cumsum(axis=1)
+    return np.hstack([part - part.mean(axis=1, keepdims=True) for part in (slopes, intercepts)])
+
+
+def _known_model(name: str) -> str:
+    if name.upper() not in FAMILY_OF_MODEL:
+        raise ValueError(f"'{name}' is unknown. {suggest(name, FAMILY_OF_MODEL)}")
+    return name.upper()
+
+
+class RandomBank(BankSource):
+    """Parameters drawn from stated distributions. Each is a number, or a table as under Distributions."""
+
+    generator: str = "random"
+    model: Annotated[str, AfterValidator(_known_model)] = "3PL"
+    """1PL, 2PL, 3PL, 4PL, NRM, GRM, GPCM, PCM or RSM."""
+    items: ItemCount = 300
+    categories: Categories = 4
+    """Of the polytomous models."""
+    a: AnyDistribution = Lognormal(distribution="lognormal", mean=0.2, sd=0.3)
+    """Slope; for the NRM, the gap between adjacent categories' slopes. The 1PL, PCM and RSM have 1."""
+    b: AnyDistribution = Normal()
+    """Difficulty, or a polytomous item's location."""
+    c: AnyDistribution = Beta(distribution="beta", alpha=5, beta=17)
+    """Lower asymptote of the 3PL and 4PL."""
+    d: AnyDistribution = Uniform(distribution="uniform", low=0.9, high=1.0)
+    """Upper asymptote of the 4PL."""
+    steps: AnyDistribution = Normal()
+    """Thresholds or crossing points, which are sorted and centred on `b`. RSM items share one set."""
+    D: Positive = 1.0
+    """Multiplies the slopes, such as 1.7 when `a` is on the normal metric."""
+    content: dict[str, Positive] = Field(default_factory=dict)
+    """Content areas and their relative sizes."""
+    fresh: bool = False
+    """Draw a new bank in each replication."""
+
+    @model_validator(mode="after")
+    def _possible_parameters(self) -> Self:
+        for name in sorted(self.model_fields_set & {"c", "d"}):
+            low, high = getattr(self, name).support()
+            if low < 0 or high > 1 or (name == "c" and low == 1):
+                raise SettingError(name, "can fall outside 0 to 1. Bound it with low and high.")
+        if self.a.support()[0] <= 0:
+            raise SettingError("a", "can be 0 or negative. Use a lognormal, or bound it with low.")
+        if self.model == "GRM" and self.categories > 2 and np.ptp(self.steps.support()) == 0:
+            raise SettingError("steps", "cannot be constant, because graded thresholds must differ.")
+        return self
+
+    @property
+    def varies(self) -> bool:
+        return self.fresh
+
+    def make(self, inputs: Inputs, seed: int, replication: int) -> Bank:
+        key = streams.branch(streams.stream(seed, "bank", self.stated()), np.array([replication]))
+
+        def drawn(name: str, columns: int = 1) -> np.ndarray:
+            counters = np.arange(self.items * columns).reshape(self.items, columns)
+            return getattr(self, name).draw(streams.uniform(key ^ streams.stream(0, name), counters))
+
+        ones = np.ones((self.items, 1))
+        a = self.D * (ones if self.model in ("1PL", "PCM", "RSM") else drawn("a"))
+        family = FAMILY_OF_MODEL[self.model]
+        if family == LOGISTIC:
+            c = drawn("c") if self.model in ("3PL", "4PL") else 0 * ones
+            d = drawn("d") if self.model == "4PL" else ones
+            if (c >= d).any():
+                raise SettingError("bank.c", "was drawn at or above d. Keep their distributions apart.")
+            parameters = np.hstack([a, drawn("b"), c, d])
+        else:
+            steps = np.sort(drawn("steps", self.categories - 1), axis=1)[: 1 if self.model == "RSM" else None]
+            steps = drawn("b") + steps - steps.mean(axis=1, keepdims=True)
+            parameters = ordered_nominal(a[:, 0], steps) if family == NOMINAL else np.hstack([a, steps])
+        categories = np.full(self.items, 2 if family == LOGISTIC else self.categories)
+        return Bank(item_ids(self.items), (self.model,) * self.items, categories, parameters, self._labels())
+
+    def _labels(self) -> dict[str, tuple[str, ...]]:
+        if not self.content:
+            return {}
+        areas = sorted(self.content)
+        ends = np.cumsum([self.content[area] for area in areas]) / sum(self.content.values()) * self.items
+        return {"content": tuple(areas[area] for area in np.searchsorted(ends, np.arange(self.items) + 0.5))}
+
+
+class PeakInformationBank(BankSource):
+    """De Ayala's Study 1 pools: copies of NRM items that differ only in location."""
+
+    generator: str = "peak-information"
+    categories: Categories = 2
+    peak: Annotated[Positive, Field(le=100)]
+    """Every item's highest information. Equally spaced slopes are scaled to give it."""
+    locations: Annotated[tuple[Theta, ...], Field(min_length=1, max_length=1000)] = tuple(
+        map(float, range(-4, 5))
+    )
+    copies: Annotated[Count, Field(le=100)] = 10
+    """Items at each location."""
+    spread: Annotated[Theta, Field(ge=0)] = 0.5
+    """Crossing points run evenly from this far below the location to this far above."""
+
+    def make(self, inputs: Inputs, seed: int, replication: int) -> Bank:
+        offsets = (
+            np.linspace(-self.spread, self.spread, self.categories - 1)
+            if self.categories > 2
+            else np.zeros(1)
+        )
+        crossings = np.repeat(self.locations, self.copies)[:, None] + offsets
+        return self._bank(np.full(len(crossings), self._slope(offsets)), crossings)
+
+    @staticmethod
+    def _bank(slope: np.ndarray, crossings: np.ndarray) -> Bank:
+        return Bank.of(item_ids(len(slope)), ["NRM"] * len(slope), ordered_nominal(slope, crossings))
+
+    def _slope(self, offsets: np.ndarray) -> float:
+        from scipy.optimize import brentq
+
+        def excess(slope: float) -> float:
+            return self._bank(np.array([slope]), offsets[None]).peak_information()[0][0] - self.peak
+
+        # Information is a variance of slopes: at least gap²/4 at a crossing, and at most range²/4.
+        widest = 2 * math.sqrt(self.peak)
+        # Rounded, so that the last digits of a platform's exp() cannot change the bank.
+        return round(brentq(excess, widest / self.categories, widest * 1.01, xtol=1e-13), 10)
+
+
+class CombinedBank(BankSource):
+    """Several banks as one, such as generated items of different models. Ids get their part's number."""
+
+    generator: str = "combined"
+    parts: Annotated[tuple["AnyBank", ...], Field(min_length=1)]
+    """A table for each bank."""
+
+    @property
+    def varies(self) -> bool:
+        return any(part.varies for part in self.parts)
+
+    def stream_name(self, inputs: Inputs) -> Any:
+        return [part.stream_name(inputs) for part in self.parts]
+
+    def make(self, inputs: Inputs, seed: int, replication: int) -> Bank:
+        # Equal parts must not come out as the same items.
+        seeds = [int(streams.stream(seed, "part", number)[0]) for number in range(len(self.parts))]
+        banks = [part.draw(inputs, own, replication) for part, own in zip(self.parts, seeds, strict=True)]
+
+        def column(name: str, number: int, bank: Bank) -> list[str]:
+            cells = bank.labels.get(name, ("",) * len(bank))
+            if name == "enemies":
+                return ["|".join(f"{number}-{id}" for id in cell.split("|") if id) for cell in cells]
+            return list(cells)
+
+        numbered = list(enumerate(banks, 1))
+        return Bank.of(
+            [f"{number}-{id}" for number, bank in numbered for id in bank.ids],
+            [model for bank in banks for model in bank.models],
+            [bank.row(item) for bank in banks for item in range(len(bank))],
+            {
+                name: [cell for number, bank in numbered for cell in column(name, number, bank)]
+                for name in sorted({name for bank in banks for name in bank.labels})
+            },
+        )
+
+
+GENERATORS: dict[str, type[BankSource]] = {
+    "random": RandomBank,
+    "peak-information": PeakInformationBank,
+    "combined": CombinedBank,
+}
+
+
+def choose_bank(table: Any, generators: Mapping[str, type[BankSource]] = GENERATORS) -> Any:
+    if not isinstance(table, Mapping) or "generator" in table:
+        return choose(table, "generator", generators)
+    if "file" not in table and any(key in RandomBank.model_fields for key in table):
+        raise ValueError(f"needs either a file or a generator ({', '.join(generators)}).")
+    return BankFile.model_validate(table)
+
+
+AnyBank = Annotated[BankSource, BeforeValidator(choose_bank)]

@@ -1,0 +1,92 @@
+"""The base of every table in an experiment file."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from thetagrid.errors import InputError, suggest
+from thetagrid.simulation.inputs import Inputs
+
+
+class SettingError(InputError):
+    """A bad setting. `key` is its dotted name, counted from the table that raises this."""
+
+    def __init__(self, key: str, cause: str) -> None:
+        super().__init__(key, cause)
+        self.key, self.cause = key, cause
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.cause}"
+
+
+def _number_only(value: Any) -> Any:
+    if isinstance(value, bool | str):
+        raise ValueError(f"must be a number, not {value!r}.")
+    return value
+
+
+Number = Annotated[float, BeforeValidator(_number_only)]
+Integer = Annotated[int, BeforeValidator(_number_only)]
+Positive = Annotated[Number, Field(gt=0)]
+Count = Annotated[Integer, Field(ge=1)]
+Proportion = Annotated[Number, Field(gt=0, le=1)]
+Theta = Annotated[Number, Field(ge=-1000, le=1000)]
+
+
+class Settings(BaseModel):
+    """A field's docstring is its entry in docs/settings.md."""
+
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        if isinstance(table, Mapping):
+            for key in table:
+                if key not in cls.model_fields:
+                    raise SettingError(key, f"no such setting here. {suggest(key, cls.model_fields)}")
+        return table
+
+    def identity(self, inputs: Inputs) -> dict[str, Any]:
+        """All that results depend on. Settings that name a file put its meaning in place of its name."""
+        return {name: _identity(value, inputs) for name, value in self}
+
+    def stated(self) -> dict[str, Any]:
+        """What differs from the defaults, so that a setting added later leaves random streams as they are."""
+        return self.model_dump(mode="json", exclude_defaults=True, serialize_as_any=True)
+
+
+def _identity(value: Any, inputs: Inputs) -> Any:
+    if isinstance(value, Settings):
+        return value.identity(inputs)
+    if isinstance(value, Mapping):
+        return {key: _identity(part, inputs) for key, part in value.items()}
+    return [_identity(part, inputs) for part in value] if isinstance(value, tuple | list) else value
+
+
+def choose(table: Any, key: str, choices: Mapping[str, type[Settings]], default: str | None = None) -> Any:
+    """Validate a table as the class that its `key` names. A bare name stands for a table with that key."""
+    if isinstance(table, Settings):
+        return table
+    if isinstance(table, str):
+        table = {key: table}
+    if not isinstance(table, Mapping):
+        raise ValueError(f"must be a table, not {table!r}.")
+    name = table.get(key, default)
+    if name is None:
+        raise SettingError(key, f"is required. {suggest('', choices)}")
+    if not isinstance(name, str) or name.lower() not in choices:
+        raise SettingError(key, f"'{name}' is unknown. {suggest(name, choices)}")
+    return choices[name.lower()].model_validate({**table, key: name.lower()})
+
+
+def chosen_by(key: str, choices: Mapping[str, type[Settings]], default: str | None = None) -> BeforeValidator:
+    return BeforeValidator(lambda table: choose(table, key, choices, default))
+
+
+def require_order(low: float | None, high: float | None) -> None:
+    if low is not None and high is not None and low >= high:
+        raise SettingError("high", f"must be above low ({low:g}), not {high:g}.")
