@@ -1,0 +1,1 @@
+"""Computerized adaptive tests."""
