@@ -1,0 +1,150 @@
+"""An experiment: a design, and the factors that cross it into conditions."""
+
+import importlib
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from thetagrid.errors import InputError, suggest
+from thetagrid.experiment.factors import read_factors, with_setting
+from thetagrid.experiment.problems import located
+from thetagrid.layout import Layout, label_text
+from thetagrid.simulation.design import Design
+from thetagrid.simulation.inputs import Inputs
+from thetagrid.simulation.settings import Count, Integer, SettingError, Settings
+
+MOST_CONDITIONS = 100_000
+MOST_CELLS = 100_000_000
+# Imported on first use, so that a CAT study does not load the MST code.
+KINDS = {"cat": ("thetagrid.cat.design", "CatDesign"), "mst": ("thetagrid.mst.design", "MstDesign")}
+
+
+def design_class(kind: Any) -> type[Design]:
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise SettingError("kind", f"'{kind}' is unknown. {suggest(kind, KINDS)}")
+    module, name = KINDS[kind]
+    return getattr(importlib.import_module(module), name)
+
+
+class Header(Settings):
+    """The keys that hold for the whole experiment."""
+
+    seed: Annotated[Integer, Field(ge=0)] = 0
+    """Decides every random number."""
+    replications: Count = 1
+    """Of each condition."""
+    title: str = ""
+    """Heads the report."""
+    study: str = ""
+    """The bundled study whose published results `compare` shows."""
+    factors: dict[str, Any] = Field(default_factory=dict)
+    """A table for each factor. Factors are crossed."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    levels: Mapping[str, Any]  # each factor's label
+    design: Design
+
+
+def describe(levels: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={label_text(label)}" for name, label in levels.items())
+
+
+class Experiment:
+    """Conditions are numbered as the cross is enumerated, the last factor changing fastest."""
+
+    def __init__(self, document: Mapping[str, Any], inputs: Inputs, name: str) -> None:
+        self.document, self.inputs, self.name = document, inputs, name
+        with located(name):
+            self.header = Header.model_validate(
+                {k: v for k, v in document.items() if k in Header.model_fields}
+            )
+            self.seed, self.replications = self.header.seed, self.header.replications
+            self.factors = read_factors(self.header.factors)
+            self.shape = tuple(len(factor.labels) for factor in self.factors)
+            self.size = math.prod(self.shape)
+            if self.size > MOST_CONDITIONS or self.size * self.replications > MOST_CELLS:
+                raise InputError(
+                    f"{self.size:,} conditions × {self.replications:,} replications is past the limit of "
+                    f"{MOST_CONDITIONS:,} conditions and {MOST_CELLS:,} cells."
+                )
+        self._conditions: dict[int, Condition] = {}
+
+    def __repr__(self) -> str:
+        return f"<Experiment {self.name}: {self.size} conditions × {self.replications} replications>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Experiment, (self.document, Inputs(None, self.inputs.files, self.inputs.trusted), self.name)
+
+    def _positions(self, number: int) -> list[int]:
+        return [int(position) for position in np.unravel_index(number, self.shape)] if self.factors else []
+
+    def levels(self, number: int) -> dict[str, Any]:
+        chosen = zip(self.factors, self._positions(number), strict=True)
+        return {factor.name: factor.labels.item(position) for factor, position in chosen}
+
+    def number(self, levels: Mapping[str, Any]) -> int:
+        """The condition at these levels. A factor that is left out is at its first."""
+        names = [factor.name for factor in self.factors]
+        number = 0
+        with located(self.name):
+            for name in levels.keys() - names:
+                raise InputError(f"'{name}' is not a factor. {suggest(name, names)}")
+            for factor in self.factors:
+                position = factor.level(levels[factor.name]) if factor.name in levels else 0
+                number = number * len(factor.labels) + position
+        return number
+
+    def locate(self, number: int) -> AbstractContextManager[None]:
+        """Name this file and condition in any `InputError`."""
+        return located(self.name, describe(self.levels(number)))
+
+    def condition(self, number: int) -> Condition:
+        if number not in self._conditions:
+            table = {"kind": "cat"} | {k: v for k, v in self.document.items() if k not in Header.model_fields}
+            chosen = zip(self.factors, self._positions(number), strict=True)
+            settings = [pair for factor, position in chosen for pair in factor.settings[position].items()]
+            # A whole table is replaced before another factor sets a key inside it.
+            for path, value in sorted(settings, key=lambda pair: len(pair[0])):
+                table = with_setting(table, path, value)
+            with self.locate(number):
+                kind = design_class(table["kind"])
+                for key in table.keys() - kind.model_fields.keys():
+                    valid = [*Header.model_fields, *kind.model_fields]
+                    raise SettingError(
+                        key, f"no such setting in a {table['kind']} design. {suggest(key, valid)}"
+                    )
+                self._conditions[number] = Condition(self.levels(number), kind.model_validate(table))
+        return self._conditions[number]
+
+    @property
+    def conditions(self) -> Iterator[Condition]:
+        return map(self.condition, range(self.size))
+
+    def layout_of(self, number: int) -> Layout:
+        return self.condition(number).design.layout(self.inputs, self.seed)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """Room for every condition's results. Getting it checks each condition and reads every input."""
+        union = Layout((), {})
+        for number, condition in enumerate(self.conditions):
+            with self.locate(number):
+                condition.design.check(self.inputs, self.seed)
+                union |= self.layout_of(number)
+        # Some file systems ignore case, and each name is a folder of the store.
+        taken = {name.lower() for name in (*union.labels, *(variable.name for variable in union.variables))}
+        for factor in self.factors:
+            if factor.name.lower() in taken:
+                raise InputError(
+                    f"{self.name}: factors.{factor.name}: the results already use this name. Choose another."
+                )
+            taken.add(factor.name.lower())
+        return union

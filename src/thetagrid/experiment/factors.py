@@ -1,0 +1,117 @@
+"""Factors: named lists of levels, each of which sets some settings."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thetagrid.errors import suggest
+from thetagrid.layout import label_array, label_text, positions
+from thetagrid.simulation.settings import SettingError
+
+Path = tuple[str, ...]
+# Keywords of xarray's .sel() and .isel(), the store's own names, and the columns of result tables.
+_RESERVED = {"method", "tolerance", "drop", "indexers", "missing_dims", "replication", "done", "inputs"}
+_RESERVED |= {"planned", "failed", "metric", "mean", "mcse", "n"}
+_SAME_FOR_ALL = ("seed", "replications", "factors", "title", "study", "exclude", "cluster")
+
+
+@dataclass(frozen=True)
+class Factor:
+    name: str
+    labels: np.ndarray
+    settings: tuple[dict[Path, Any], ...]  # by level
+
+    def level(self, label: Any) -> int:
+        """The position of a level, given as a value or as text."""
+        spellings = [label]
+        if isinstance(label, str) and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", label):
+            spellings.append(float(label))
+        for spelling in spellings:
+            if (position := positions(np.array([spelling], dtype=object), self.labels)[0]) >= 0:
+                return int(position)
+        valid = map(label_text, self.labels.tolist())
+        raise SettingError(f"factors.{self.name}", f"has no level '{label}'. {suggest(label, valid)}")
+
+
+def leaves(table: Mapping[str, Any], above: Path = ()) -> Iterator[tuple[Path, Any]]:
+    for key, value in table.items():
+        # A quoted "bank.file" means bank.file; deeper keys can be users' labels, which may hold dots.
+        path = (*above, key) if above else tuple(key.split("."))
+        if isinstance(value, Mapping) and value:
+            yield from leaves(value, path)
+        else:
+            yield path, value
+
+
+def with_setting(table: Mapping[str, Any], path: Path, value: Any) -> dict[str, Any]:
+    """A copy with one setting replaced. `false` for a setting that is not a switch removes it."""
+    key, inner = path[0], table.get(path[0])
+    if len(path) > 1:
+        value = with_setting(inner if isinstance(inner, Mapping) else {}, path[1:], value)
+    elif value is False:
+        # Every switch is off by default, so leaving it out means the same.
+        return {name: kept for name, kept in table.items() if name != key}
+    return {**table, key: value}
+
+
+def _label(value: Any) -> Any:
+    if isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list):
+        return f"[{', '.join(label_text(_label(part)) for part in value)}]"
+    if isinstance(value, Mapping):
+        return f"{{{', '.join(f'{key} = {label_text(_label(value[key]))}' for key in sorted(value))}}}"
+    return json.dumps(value, default=str)
+
+
+def _factor(name: str, table: Any) -> Factor:
+    place = f"factors.{name}"
+    if not re.fullmatch(r"[^\W\d_][\w-]{0,63}", name):
+        raise SettingError(
+            place, "a factor's name starts with a letter and has only letters, digits, _ and -."
+        )
+    if name.lower() in _RESERVED:
+        raise SettingError(place, f"'{name}' has another meaning in stores and tables. Choose another name.")
+    if not isinstance(table, Mapping):
+        raise SettingError(place, 'must be a table, such as { sets = "stopping.se", levels = [0.2, 0.3] }.')
+    for key in table.keys() - {"sets", "levels"}:
+        raise SettingError(f"{place}.{key}", f"no such setting here. {suggest(key, ['sets', 'levels'])}")
+    sets, levels = table.get("sets"), table.get("levels")
+    if not levels or not isinstance(levels, list | Mapping):
+        raise SettingError(f"{place}.levels", "must be a list of values, or a table of named levels.")
+    named = (
+        list(levels.items()) if isinstance(levels, Mapping) else [(_label(value), value) for value in levels]
+    )
+    if isinstance(sets, str):
+        settings = [{tuple(sets.split(".")): value} for _, value in named]
+    elif sets is None and isinstance(levels, Mapping) and all(isinstance(v, Mapping) for _, v in named):
+        settings = [dict(leaves(bundle)) for _, bundle in named]
+    else:
+        raise SettingError(
+            f"{place}.sets", 'must name the setting that the levels go to, such as "stopping.se".'
+        )
+    spellings = [label_text(label) for label, _ in named]
+    if len(set(spellings)) < len(spellings):
+        twice = next(label for label in spellings if spellings.count(label) > 1)
+        raise SettingError(f"{place}.levels", f"has {twice} twice.")
+    for path in {path for level in settings for path in level}:
+        if path[0] in _SAME_FOR_ALL:
+            raise SettingError(
+                place, f"'{path[0]}' holds for the whole experiment, so it cannot be a factor."
+            )
+    return Factor(name, label_array(label for label, _ in named), tuple(settings))
+
+
+def read_factors(tables: Mapping[str, Any]) -> tuple[Factor, ...]:
+    factors = tuple(_factor(name, table) for name, table in tables.items())
+    setters: dict[Path, str] = {}
+    for factor in factors:
+        for path in {path for level in factor.settings for path in level}:
+            if setters.setdefault(path, factor.name) != factor.name:
+                cause = f"sets {'.'.join(path)}, and so does factors.{setters[path]}. Only one factor may."
+                raise SettingError(f"factors.{factor.name}", cause)
+    return factors

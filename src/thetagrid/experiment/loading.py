@@ -1,0 +1,56 @@
+"""Reading an experiment from a file or from Python objects."""
+
+import hashlib
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from thetagrid.errors import InputError
+from thetagrid.experiment.experiment import Experiment
+from thetagrid.formats.source import Source
+from thetagrid.irt.bank import Bank
+from thetagrid.simulation.inputs import Inputs
+
+ExperimentLike = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def _as_document(value: Any, inputs: Inputs) -> Any:
+    """Plain data, with each table or bank turned into an input file."""
+    if isinstance(value, Bank):
+        from thetagrid.formats.banks import bank_table
+
+        value = bank_table(value)
+    if hasattr(value, "to_csv"):
+        data = value.to_csv(index=value.index.dtype.kind == "O" or value.index.name is not None).encode()
+        name = f"table-{hashlib.sha256(data).hexdigest()[:12]}.csv"
+        inputs.files[name] = data
+        return name
+    if isinstance(value, Mapping):
+        return {str(key): _as_document(part, inputs) for key, part in value.items() if part is not None}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple | range):
+        return [_as_document(part, inputs) for part in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def load_experiment(source: ExperimentLike, replications: int | None = None) -> Experiment:
+    """From a TOML file, or a dict of the same shape in which a DataFrame or Bank can stand for a file."""
+    if isinstance(source, Mapping):
+        inputs, name = Inputs(Path.cwd()), "experiment"
+        document = _as_document(source, inputs)
+    else:
+        inputs, name = Inputs(Path(source).parent), os.fspath(source)
+        try:
+            document = tomllib.loads(Source.read(source).data.decode("utf-8-sig"))
+        except UnicodeDecodeError:
+            raise InputError(f"{name}: TOML files must be saved as UTF-8, and this one is not.") from None
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{name}: not valid TOML: {error}.") from None
+    if replications is not None:
+        document["replications"] = replications
+    return Experiment(document, inputs, name)
