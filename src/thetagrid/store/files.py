@@ -1,0 +1,64 @@
+"""Writes that survive a kill or a power cut, and the lock that keeps a store to one writer."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+
+from thetagrid.errors import InputError
+
+# Zarr warns about stray files in a group's folder, but not in an array's.
+_SCRATCH_FOLDER = "done"
+
+
+def sync_folder(folder: Path) -> None:
+    if os.name == "posix":  # Windows cannot open a folder, and journals renames itself
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+class DurableFiles:
+    """Each file is replaced whole or not at all. All are on disk once `sync` returns."""
+
+    def __init__(self, root: Path) -> None:
+        self._partial = root / _SCRATCH_FOLDER / ".partial"
+        self._partial.parent.mkdir(exist_ok=True)
+        self._changed_folders: set[Path] = set()
+
+    def write(self, path: Path, data: bytes) -> None:
+        self._make_folder(path.parent)
+        with self._partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        self._partial.replace(path)
+        self._changed_folders.add(path.parent)
+
+    def _make_folder(self, folder: Path) -> None:
+        if not folder.is_dir():
+            self._make_folder(folder.parent)
+            folder.mkdir()
+            self._changed_folders.add(folder.parent)
+
+    def sync(self) -> None:
+        while self._changed_folders:
+            sync_folder(self._changed_folders.pop())
+
+
+@contextmanager
+def exclusive(root: Path) -> Iterator[None]:
+    """The operating system releases this lock when the process dies, however it dies."""
+    lock = filelock.FileLock(root / _SCRATCH_FOLDER / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"{root} is in use by another run. Wait for it to finish, or stop it.") from None
+    try:
+        yield
+    finally:
+        lock.release()
