@@ -2,8 +2,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from thetagrid.experiment.loading import load_experiment
 from thetagrid.irt.bank import Bank
+from thetagrid.store.reading import open_store
 
 REFERENCE = Path(__file__).parent / "reference"
 EXPERIMENTS = Path(__file__).parent.parent / "experiments"
@@ -37,3 +40,30 @@ def random_bank(seed, size, models=("3PL", "4PL", "NRM", "GPCM", "GRM"), slope=1
 
     chosen = [str(model) for model in rng.choice(models, size)]
     return Bank.of([f"I{item:03}" for item in range(size)], chosen, [row(model) for model in chosen])
+
+
+def small_experiment(**tables):
+    """A quick CAT experiment as a dict. Keywords replace its top-level keys."""
+    return {
+        "seed": 3,
+        "replications": 3,
+        "bank": {"generator": "random", "items": 40},
+        "examinees": {"n": 50},
+        "stopping": {"max_items": 8},
+    } | tables
+
+
+def simulate(document, replications=range(1, 2), **levels):
+    """One condition's results, without a store."""
+    experiment = load_experiment(document)
+    assert experiment.layout.variables
+    design = experiment.condition(experiment.number(levels)).design
+    return design.simulator(experiment.inputs, experiment.seed).simulate(replications)
+
+
+def assert_same_results(store, other):
+    """Bit for bit, label by label, whatever order each store has them in."""
+    first, second = (open_store(path).load().drop_attrs() for path in (store, other))
+    assert dict(first.sizes) == dict(second.sizes)
+    assert first["done"].all()
+    xr.testing.assert_equal(first, second.reindex_like(first).transpose(*first["done"].dims, ...))

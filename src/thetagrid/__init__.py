@@ -13,6 +13,7 @@ _EXPORTS = {
     "read_bank": "formats.banks",
     "open_store": "store.reading",
     "init": "api.init",
+    "templates": "api.init",
     "check": "api.check",
     "run": "api.run",
     "resume": "api.run",

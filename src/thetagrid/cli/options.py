@@ -23,6 +23,7 @@ class Format(StrEnum):
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print tables.")]
 StoreArgument = Annotated[Path, typer.Argument(metavar="STORE", help="A store of results.")]
 ExperimentArgument = Annotated[Path, typer.Argument(metavar="FILE", help="An experiment file.")]
+TrustOption = Annotated[bool, typer.Option("--trust", help="Run a store's own Python rules without asking.")]
 WhereOption = Annotated[
     list[str] | None, typer.Option("--where", metavar="F=V", help="Keep these levels of a factor. Repeats.")
 ]

@@ -1,0 +1,56 @@
+"""Clocks and table rows for the benchmarks."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from typing import NamedTuple
+
+import psutil
+
+THETAGRID = [sys.executable, "-m", "thetagrid"]
+
+
+def cpu_seconds(work, repeats=3):
+    """The least CPU time of several calls, after one that compiles and warms up."""
+    work()
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        work()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+class Usage(NamedTuple):
+    wall: float
+    cpu: float  # of the process itself, without its children
+    megabytes: float  # its peak resident memory
+
+
+def process(*command, repeats=1, cwd=None, env=None):
+    """The quickest of several runs of a whole process, with bytecode caching on as users have it."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    return min(_run([str(word) for word in command], cwd, environment | (env or {})) for _ in range(repeats))
+
+
+def _run(command, cwd, environment):
+    with tempfile.TemporaryFile() as messages:
+        start, cpu, memory = time.perf_counter(), 0.0, 0
+        child = psutil.Popen(command, cwd=cwd, env=environment, stdout=subprocess.DEVNULL, stderr=messages)
+        while child.poll() is None:
+            try:
+                cpu, memory = sum(child.cpu_times()[:2]), max(memory, child.memory_info().rss)
+            except psutil.Error:
+                break
+            time.sleep(min(max((time.perf_counter() - start) / 200, 0.001), 0.02))
+        code, wall = child.wait(), time.perf_counter() - start
+        if code:
+            messages.seek(0)
+            raise RuntimeError(f"{' '.join(command)} failed:\n{messages.read().decode()}")
+    return Usage(wall, cpu, memory / 1e6)
+
+
+def report(what, figure, target=""):
+    print(f"{what:<68} {figure}{f'   (target: {target})' if target else ''}", flush=True)

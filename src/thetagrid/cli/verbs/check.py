@@ -1,0 +1,10 @@
+import thetagrid
+from thetagrid.cli.options import ExperimentArgument, Format, FormatOption, show
+from thetagrid.cli.run_options import ReplicationsOption
+
+
+def command(
+    file: ExperimentArgument, replications: ReplicationsOption = None, format: FormatOption = Format.table
+) -> None:
+    """Validate an experiment, and estimate its time and store size."""
+    show(thetagrid.check(file, replications=replications), format)

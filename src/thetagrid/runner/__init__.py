@@ -1,0 +1,1 @@
+"""From missing cells to tasks, and from their results to the store."""

@@ -1,0 +1,161 @@
+import json
+import shutil
+import warnings
+
+import numpy as np
+import pytest
+import xarray as xr
+from support import REFERENCE, assert_same_results, small_experiment
+
+import thetagrid
+from thetagrid.errors import DamagedStoreError, InputError
+from thetagrid.runner import tasks
+from thetagrid.store.files import exclusive
+
+
+def grid(items=(30, 45), means=(0, 1.5), **tables):
+    factors = {
+        "items": {"sets": "bank.items", "levels": list(items)},
+        "centre": {"sets": "examinees.mean", "levels": list(means)},
+    }
+    return small_experiment(factors=factors, output={"persons": True, "lengths": [4]}) | tables
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """The count of cells computed since the last call."""
+    counts, compute = [], tasks.Workshop.compute
+
+    def counting(self, pieces):
+        counts.extend(len(piece.replications) for piece in pieces)
+        return compute(self, pieces)
+
+    monkeypatch.setattr(tasks.Workshop, "compute", counting)
+    return lambda: sum(counts.pop() for _ in range(len(counts)))
+
+
+def test_plain_xarray_reads_the_store_without_a_warning(tmp_path):
+    named = {"model": {"levels": {"3pl": {"bank": {"model": "3PL"}}, "nominal é": {"bank.model": "NRM"}}}}
+    ours = thetagrid.run(grid(factors=grid()["factors"] | named), tmp_path / "s.zarr")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        plain = xr.open_zarr(tmp_path / "s.zarr").load()
+    assert plain["conditional_rmse"].dims == ("items", "centre", "model", "replication", "length", "theta")
+    assert plain["model"].values.tolist() == ["3pl", "nominal é"]
+    assert plain["done"].dtype == bool
+    assert all(variable.attrs["long_name"] for variable in plain.variables.values())
+    for name in ours.data_vars:
+        np.testing.assert_array_equal(plain[name].reindex_like(ours[name]), ours[name])
+
+
+def test_any_order_of_extension_gives_the_same_store_and_recomputes_nothing(tmp_path, computed):
+    thetagrid.run(grid(replications=40), tmp_path / "whole.zarr")
+    assert computed() == 160
+    thetagrid.run(grid([30], [0], replications=2), tmp_path / "grown.zarr")
+    thetagrid.run(grid([45, 30.0], [0], replications=2), tmp_path / "grown.zarr")
+    thetagrid.resume(tmp_path / "grown.zarr", replications=40)
+    swapped = dict(reversed(grid([45, 30], [1.5, 0])["factors"].items()))
+    thetagrid.run(grid(replications=40, factors=swapped), tmp_path / "grown.zarr")
+    assert computed() == 160
+    assert_same_results(tmp_path / "whole.zarr", tmp_path / "grown.zarr")
+    assert xr.open_zarr(tmp_path / "grown.zarr")["centre"].values.tolist() == [0, 1.5]
+    thetagrid.run(grid(replications=5), tmp_path / "grown.zarr")
+    assert computed() == 0
+    assert thetagrid.open_store(tmp_path / "grown.zarr").sizes["replication"] == 40
+
+
+def test_a_new_level_can_bring_new_variables(tmp_path):
+    def with_levels(*levels):
+        return small_experiment(factors={"keep": {"sets": "output.persons", "levels": list(levels)}})
+
+    thetagrid.run(with_levels(False), tmp_path / "s.zarr")
+    results = thetagrid.run(with_levels(False, True), tmp_path / "s.zarr").load()
+    assert results["person_estimate"].sel(keep="false").isnull().all()
+    assert results["person_estimate"].sel(keep="true").notnull().all()
+
+
+def test_appended_levels_come_back_sorted(tmp_path):
+    thetagrid.run(grid([10, 30]), tmp_path / "s.zarr")
+    results = thetagrid.run(grid([10, 30, 20]), tmp_path / "s.zarr")
+    assert results.sel(items=slice(10, 20))["exposure"].count("item").max(
+        ["centre", "replication"]
+    ).values.tolist() == [10, 20]
+
+
+@pytest.mark.parametrize(
+    ("change", "shown"),
+    [
+        ({"seed": 4}, "seed: 3 in the store, 4 now"),
+        ({"stopping": {"max_items": 8, "se": 0.4}}, "stopping.se: not set in the store, 0.4 now"),
+        ({"factors": grid([30])["factors"]}, "the store has the level 45"),
+        ({"factors": grid()["factors"] | {"sd": {"sets": "examinees.sd", "levels": [1]}}}, "a new factor"),
+    ],
+)
+def test_other_changes_are_refused_with_the_difference(tmp_path, change, shown):
+    store = tmp_path / "s.zarr"
+    thetagrid.run(grid(), store)
+    before = (store / "zarr.json").read_bytes()
+    with pytest.raises(InputError, match="--store") as refusal:
+        thetagrid.run(grid() | change, store)
+    assert shown in str(refusal.value)
+    assert (store / "zarr.json").read_bytes() == before
+
+
+def test_a_bank_counts_by_its_contents_and_travels_with_the_store(tmp_path):
+    bank, text = tmp_path / "bank.csv", (REFERENCE / "cat/3pl_bank.csv").read_text()
+    bank.write_text(text)
+    experiment = small_experiment(bank={"file": bank})
+    thetagrid.run(experiment, tmp_path / "whole.zarr", replications=6)
+    thetagrid.run(experiment, tmp_path / "s.zarr")
+    bank.write_bytes(text.replace(",", ";").replace(".", ",").replace("\n", "\r\n").encode("utf-8-sig"))
+    thetagrid.run(experiment | {"title": "Renamed"}, tmp_path / "s.zarr", replications=4)
+    bank.write_text(text.replace("I001,3PL,", "I001,3PL,1"))
+    with pytest.raises(InputError, match=r"bank\.file"):
+        thetagrid.run(experiment, tmp_path / "s.zarr")
+    bank.unlink()
+    shutil.move(tmp_path / "s.zarr", tmp_path / "moved.zarr")
+    thetagrid.resume(tmp_path / "moved.zarr", replications=6)
+    assert_same_results(tmp_path / "whole.zarr", tmp_path / "moved.zarr")
+
+
+def test_a_store_of_other_numerics_is_read_but_not_extended(tmp_path):
+    thetagrid.run(grid(), tmp_path / "s.zarr")
+    root = json.loads((tmp_path / "s.zarr/zarr.json").read_text())
+    root["attributes"]["thetagrid_numerics"] -= 1
+    (tmp_path / "s.zarr/zarr.json").write_text(json.dumps(root))
+    assert thetagrid.open_store(tmp_path / "s.zarr")["rmse"].notnull().all()
+    with pytest.raises(InputError, match="numbers differ"):
+        thetagrid.resume(tmp_path / "s.zarr", replications=9)
+
+
+def test_a_folder_that_is_not_a_store_is_left_alone(tmp_path):
+    (tmp_path / "thesis.txt").write_text("draft")
+    for place in (tmp_path, tmp_path / "thesis.txt"):
+        with pytest.raises(InputError, match="not a thetagrid store"):
+            thetagrid.run(grid(), place)
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
+
+
+def test_a_second_run_on_a_store_is_refused(tmp_path):
+    thetagrid.run(grid(), tmp_path / "s.zarr")
+    with exclusive(tmp_path / "s.zarr"), pytest.raises(InputError, match="another run"):
+        thetagrid.run(grid(), tmp_path / "s.zarr")
+
+
+@pytest.mark.parametrize("damage", ["flip", "delete", "empty"])
+def test_damage_is_an_error_for_readers_and_writers(tmp_path, damage):
+    thetagrid.run(grid(), tmp_path / "s.zarr")
+    chunk = next((tmp_path / "s.zarr/rmse").glob("0*"))
+    data = bytearray(chunk.read_bytes())
+    data[len(data) // 2] ^= 1
+    chunk.unlink() if damage == "delete" else chunk.write_bytes(data if damage == "flip" else b"")
+    with pytest.raises(DamagedStoreError, match="rmse"):
+        thetagrid.open_store(tmp_path / "s.zarr")["rmse"].load()
+    with pytest.raises(DamagedStoreError, match="rmse"):
+        thetagrid.resume(tmp_path / "s.zarr", replications=4)
+
+
+def test_workers_give_the_same_results_as_this_process(tmp_path):
+    thetagrid.run(grid(replications=60), tmp_path / "here.zarr")
+    thetagrid.run(grid(replications=60), tmp_path / "cluster.zarr", workers=2)
+    assert_same_results(tmp_path / "here.zarr", tmp_path / "cluster.zarr")
