@@ -1,0 +1,88 @@
+"""From the options that people chose to the categories that a model can estimate."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from thetagrid.irt.models import FAMILY_OF_MODEL, LOGISTIC, MISSING
+
+NO_KEY = -1
+_RARE = 0.05
+_FAR_APART = 5.0
+
+
+class Status(StrEnum):
+    """What became of an item."""
+
+    ESTIMATED = "estimated"
+    UNANSWERED = "unanswered"
+    CONSTANT = "no variation"
+    DIVERGED = "diverged"
+    UNCONVERGED = "not converged"
+
+
+class Answers(NamedTuple):
+    """`choices` holds an option's position, or `MISSING`, by person and item."""
+
+    ids: Sequence[str]
+    choices: np.ndarray
+    options: np.ndarray  # how many each item offers
+    keys: np.ndarray  # the right option, or NO_KEY
+
+
+def tally(choices: np.ndarray, options: int) -> np.ndarray:
+    """How many chose each option, by item and option."""
+    return np.stack([(choices == option).sum(axis=0) for option in range(options)], axis=1)
+
+
+def recode(choices: np.ndarray, coding: np.ndarray) -> np.ndarray:
+    """`coding` gives the category of each item's options."""
+    with_missing = np.pad(coding, [(0, 0), (0, 1)], constant_values=MISSING).astype(np.int8)
+    return np.ascontiguousarray(with_missing[np.arange(len(coding)), choices])
+
+
+def right_or_wrong(keys: np.ndarray, options: int) -> np.ndarray:
+    return (np.arange(options) == keys[:, None]).astype(np.int8)
+
+
+def estimable_coding(answers: Answers, models: Sequence[str], tallies: np.ndarray) -> np.ndarray:
+    """The category of each item's options. It is `MISSING` where the data allow no estimate.
+
+    A logistic item with a key is right or wrong. Elsewhere each chosen option is a category.
+    Rating scale items share their steps, so one may keep a category that only others' answers reach.
+    """
+    chosen = tallies > 0
+    kept = chosen.copy()
+    on_scale = np.array(models) == "RSM"
+    for count in np.unique(answers.options[on_scale]):
+        peers = on_scale & (answers.options == count)
+        kept[peers] = chosen[peers].any(axis=0)
+    coding = np.where(kept, kept.cumsum(axis=1) - 1, MISSING)
+    keyed = np.array([FAMILY_OF_MODEL[model] == LOGISTIC for model in models]) & (answers.keys != NO_KEY)
+    coding[keyed] = right_or_wrong(answers.keys[keyed], tallies.shape[1])
+    lowest = np.where(chosen, coding, tallies.shape[1]).min(axis=1)
+    coding[np.where(chosen, coding, MISSING).max(axis=1) <= lowest] = MISSING
+    return coding.astype(np.int8)
+
+
+def tie_rare_options(
+    slopes: np.ndarray, tallies: np.ndarray, key: int, leaders: tuple[int, ...]
+) -> tuple[int, ...]:
+    """New `leaders` for a nominal item whose slopes have run apart, if rare options are at fault.
+
+    An option that only the very weakest or strongest chose has no finite slope. It takes that of the
+    nearest wrong option, which scores it as though the two were one.
+    """
+    ordered = np.sort(slopes)
+    astray = slopes > ordered[np.diff(ordered).argmax()]
+    share = tallies[: len(slopes)][astray].sum() / tallies.sum()
+    astray = astray if share < 0.5 else ~astray
+    others = [k for k in sorted(set(leaders)) if not astray[k]]
+    if np.diff(ordered).max() < _FAR_APART or min(share, 1 - share) > _RARE:
+        return leaders
+    if len(others) < 2 or (key != NO_KEY and astray[key]):
+        return leaders
+    nearest = min((k for k in others if k != key), key=lambda k: abs(slopes[k] - slopes[astray][0]))
+    return tuple(np.where(astray, nearest, leaders).tolist())

@@ -1,0 +1,174 @@
+"""A whole calibration: screen the items, estimate them, and say what became of each."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from thetagrid.errors import InputError, ThetagridError
+from thetagrid.irt.bank import Bank
+from thetagrid.irt.calibration import latent, priors
+from thetagrid.irt.calibration.blocks import lay_out
+from thetagrid.irt.calibration.coding import (
+    NO_KEY,
+    Answers,
+    Status,
+    estimable_coding,
+    recode,
+    right_or_wrong,
+    tally,
+    tie_rare_options,
+)
+from thetagrid.irt.calibration.em import Problem, Solution, solve
+from thetagrid.irt.calibration.forms import Kind
+from thetagrid.irt.calibration.start import starting_values
+from thetagrid.irt.calibration.uncertainty import covariances
+from thetagrid.irt.grid import Grid
+from thetagrid.irt.models import MISSING
+
+_MOST_NAMED = 40
+# The information matrix then takes half a gigabyte.
+_MOST_PARAMETERS_WITH_ERRORS = 8000
+
+
+@dataclass(frozen=True)
+class Method:
+    guessing_prior: str = priors.DEFAULT_GUESSING_PRIOR
+    slope_sd: float | None = None  # of a normal prior on slopes, centred on 0
+    estimate_latent: bool = False
+    max_cycles: int = 1000
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`bank` holds the estimated items alone, on a scale where the sample has mean 0 and SD 1."""
+
+    bank: Bank
+    rows: np.ndarray  # the position of each of the bank's items among those given
+    status: list[Status]  # for every item given, as are `tallies` and `coding`
+    tallies: np.ndarray  # by item and option
+    coding: np.ndarray  # each option's category, or MISSING
+    leaders: list[tuple[int, ...]]  # by bank item and category: the category whose slope it takes
+    covariances: list[np.ndarray]  # of each item's parameters; empty unless asked for
+    latent: Grid
+    log_likelihood: float
+    log_prior: float
+    free_parameters: int
+    cycles: int
+
+
+def calibrate(
+    answers: Answers, models: Sequence[str], method: Method | None = None, standard_errors: bool = True
+) -> Fit:
+    """Marginal maximum likelihood estimates, or posterior modes where there is a prior."""
+    tallies = tally(answers.choices, int(answers.options.max()))
+    coding = estimable_coding(answers, models, tallies)
+    tried = np.flatnonzero(coding.max(axis=1) > 0)
+    if not len(tried):
+        raise InputError("no item can be calibrated: on each, everyone has the same score.")
+    keys = np.where(answers.keys == NO_KEY, NO_KEY, coding[np.arange(len(coding)), answers.keys])[tried]
+    kinds = [Kind(models[item], tuple(range(coding[item].max() + 1))) for item in tried.tolist()]
+    responses = recode(answers.choices[:, tried], coding[tried])
+    problem, solution = _estimate(responses, kinds, keys, method or Method(), standard_errors)
+
+    status = [Status.CONSTANT if row.any() else Status.UNANSWERED for row in tallies]
+    for position, item in enumerate(tried.tolist()):
+        status[item] = solution.failures.get(position, Status.ESTIMATED)
+    failed = tried[sorted(solution.failures)]
+    coding[failed] = MISSING
+    if not _identified(problem):
+        raise ThetagridError(_failure([answers.ids[item] for item in failed], solution.cycles))
+
+    vector = _oriented(problem, solution.vector, keys)
+    parameters = problem.parameters(vector)
+    rows = tried[list(parameters)]
+    final = problem.cycle(vector)
+    return Fit(
+        Bank.of([answers.ids[i] for i in rows], [models[i] for i in rows], [*map(list, parameters.values())]),
+        rows,
+        status,
+        tallies,
+        coding,
+        [kinds[position].leaders for position in parameters],
+        covariances(problem, vector) if standard_errors else [],
+        Grid(problem.nodes, problem.density(vector).log_weights),
+        final.log_likelihood,
+        final.log_prior,
+        _item_parameters(problem) + len(vector[problem.shape_start :]),
+        solution.cycles,
+    )
+
+
+def _estimate(
+    responses: np.ndarray, kinds: list[Kind], keys: np.ndarray, method: Method, standard_errors: bool
+) -> tuple[Problem, Solution]:
+    """Where a nominal item diverges through rare options, tie their slopes in `kinds` and start again."""
+    prior = priors.guessing_prior(method.guessing_prior)
+    tallies = tally(responses, max(len(kind.leaders) for kind in kinds))
+    while True:
+        blocks, size = lay_out(kinds, prior, method.slope_sd)
+        problem = Problem(responses.copy(), blocks, size)
+        if not _identified(problem):
+            raise InputError(
+                f"too few items to calibrate: {len(kinds)} with varying answers, "
+                f"and no one answered more than {problem.most_answers}."
+            )
+        if standard_errors and size > _MOST_PARAMETERS_WITH_ERRORS:
+            raise InputError(
+                f"standard errors are computed for at most {_MOST_PARAMETERS_WITH_ERRORS:,} parameters. "
+                "Say --no-standard-errors."
+            )
+        values = starting_values(responses, tallies, keys, blocks, size)
+        solution = solve(
+            problem, np.append(values, latent.first_shape(method.estimate_latent)), method.max_cycles
+        )
+        before = kinds.copy()
+        for block in (block for block in blocks if block.model == "NRM"):
+            slopes = block.form.parameters(solution.vector[block.places])[:, : block.categories]
+            for item, row in zip(block.rows, slopes, strict=True):
+                if item in solution.failures:
+                    leaders = tie_rare_options(row, tallies[item], keys[item], kinds[item].leaders)
+                    kinds[item] = Kind("NRM", leaders)
+        if kinds == before:
+            return problem, solution
+
+
+def _item_parameters(problem: Problem) -> int:
+    return len({place for block in problem.blocks for place in block.places.ravel().tolist()})
+
+
+def _identified(problem: Problem) -> bool:
+    """Whether the answer patterns have room for the parameters. It is necessary, not sufficient."""
+    patterns = math.prod(block.categories ** len(block.rows) for block in problem.blocks)
+    return problem.most_answers > 1 and _item_parameters(problem) < patterns > 1
+
+
+def _failure(items: list[str], cycles: int) -> str:
+    names = ", ".join(items[:_MOST_NAMED]) + (" and others" if len(items) > _MOST_NAMED else "")
+    return (
+        f"the calibration did not converge in {cycles} cycles, and too few items are left without {names}. "
+        "More people, more cycles or a prior on slopes may help."
+    )
+
+
+def _oriented(problem: Problem, vector: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Reflecting θ changes no likelihood. Point it so that right answers and high scores go with high θ.
+
+    The order of a nominal item's options counts only if nothing else does.
+    """
+    informed = arbitrary = 0.0
+    for block, _, counts in problem.evidence(vector)[0]:
+        key = keys[block.rows]
+        keyed = (key != NO_KEY) & (block.model == "NRM")
+        ranks = np.linspace(0, 1, block.categories)
+        scores = np.where(keyed[:, None], right_or_wrong(key, block.categories), ranks)
+        scores = scores - np.average(scores, axis=1, weights=counts.sum(axis=2), keepdims=True)
+        agreement = np.einsum("ik,ikq,q->i", scores, counts, problem.nodes)
+        informed += agreement[keyed | (block.model != "NRM")].sum()
+        arbitrary += agreement.sum()
+    if (informed or arbitrary) >= 0:
+        return vector
+    reflected = problem.standardised(vector, 0.0, -1.0)
+    reflected[problem.shape_start :] = vector[problem.shape_start :][::-1]
+    return reflected

@@ -1,0 +1,133 @@
+"""Putting a bank on another scale, θ* = slope·θ + intercept."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from thetagrid.errors import InputError
+from thetagrid.irt.bank import Bank
+from thetagrid.irt.models import LOGISTIC, NOMINAL
+
+METHODS = ("stocking-lord", "mean-sigma")
+_TARGET_THETA = np.linspace(-4, 4, 41)
+
+
+class Link(NamedTuple):
+    slope: float
+    intercept: float
+
+
+class Anchors(NamedTuple):
+    """The items that two banks share, in the same order. `keys` holds each one's right category, or -1."""
+
+    bank: Bank
+    keys: np.ndarray
+
+
+def rescaled(bank: Bank, link: Link) -> Bank:
+    """The bank that gives at θ* the probabilities that this one gives at θ."""
+    parameters = np.array(bank.parameters, dtype=float)
+    for row, family, categories in zip(parameters, bank.items.family, bank.categories, strict=True):
+        if family == NOMINAL:
+            row[:categories] /= link.slope
+            row[categories : 2 * categories] -= link.intercept * row[:categories]
+        else:
+            row[0] /= link.slope
+            row[1:categories] = link.slope * row[1:categories] + link.intercept
+    return replace(bank, parameters=parameters)
+
+
+def to_abilities(estimates: np.ndarray, true_theta: np.ndarray) -> Link:
+    """From a calibration's scale, on which its sample has mean 0 and SD 1, to that sample's true θ.
+
+    `estimates` give the direction alone: their spread is shrunk or inflated by error.
+    """
+    agreement = (estimates * (true_theta - true_theta.mean())).sum()
+    return Link(float(np.copysign(true_theta.std(), agreement)), float(true_theta.mean()))
+
+
+def find_link(source: Anchors, target: Anchors, method: str) -> Link:
+    return mean_sigma(source.bank, target.bank) if method == "mean-sigma" else stocking_lord(source, target)
+
+
+def _require_alike(source: Bank, target: Bank, item: int, remedy: str) -> None:
+    if any(
+        mine[item] != theirs[item] for mine, theirs in zip(source.items[:2], target.items[:2], strict=True)
+    ):
+        mine, theirs = (
+            f"{bank.models[item]} with {bank.categories[item]} categories" for bank in (source, target)
+        )
+        raise InputError(
+            f"item '{source.ids[item]}' is {mine} in one bank and {theirs} in the other. {remedy}"
+        )
+
+
+def mean_sigma(source: Bank, target: Bank) -> Link:
+    """Match the mean and SD of the items' locations (Marco, 1977).
+
+    They are the difficulties, thresholds or steps. A nominal item's is where the two options cross
+    whose slopes lie farthest apart in the target.
+    """
+    locations: tuple[list[float], list[float]] = ([], [])
+    agreement = 0.0
+    for item, categories in enumerate(target.categories):
+        _require_alike(source, target, item, "Mean-sigma compares like with like: use stocking-lord.")
+        rows = [source.row(item), target.row(item)]
+        if target.items.family[item] == NOMINAL:
+            low, high = rows[1][:categories].argmin(), rows[1][:categories].argmax()
+            gaps = (row.reshape(2, -1)[:, high] - row.reshape(2, -1)[:, low] for row in rows)
+            rows = [np.array([a, -c / a]) for a, c in gaps]
+        for found, row in zip(locations, rows, strict=True):
+            found.extend(row[1 : min(categories, len(row))])
+        agreement += rows[0][0] * rows[1][0]
+    mine, theirs = np.array(locations)
+    if not (np.ptp(mine) > 0 and np.ptp(theirs) > 0):
+        raise InputError("mean-sigma needs common items at two or more different locations.")
+    slope = np.copysign(theirs.std() / mine.std(), agreement)
+    return Link(float(slope), float(theirs.mean() - slope * mine.mean()))
+
+
+def _item_scores(source: Anchors, target: Anchors) -> list[np.ndarray]:
+    """What each category earns, by item, in each bank.
+
+    An item with a right answer in both earns 1 for it. A nominal item without one earns its slopes in the
+    target, scaled to run from 0 to 1. An ordered item earns its category.
+    """
+    keys = [np.where(bank.items.family == LOGISTIC, 1, given) for bank, given in (source, target)]
+    tables = [np.zeros((len(bank), bank.categories.max())) for bank, _ in (source, target)]
+    for item, categories in enumerate(target.bank.categories):
+        if min(keys[0][item], keys[1][item]) >= 0:
+            tables[0][item, keys[0][item]] = tables[1][item, keys[1][item]] = 1.0
+            continue
+        scores = np.arange(categories, dtype=float)
+        families = source.bank.items.family[item], target.bank.items.family[item]
+        if NOMINAL in families or source.bank.categories[item] != categories:
+            _require_alike(source.bank, target.bank, item, "Give it a key in both, or leave it out of one.")
+            slopes = target.bank.row(item)[:categories]
+            scores = (slopes - slopes.min()) / (np.ptp(slopes) or 1.0)
+        tables[0][item, :categories] = tables[1][item, :categories] = scores
+    return tables
+
+
+def stocking_lord(source: Anchors, target: Anchors) -> Link:
+    """Match the common items' expected total score, by least squares (Stocking and Lord, 1983)."""
+    from scipy.optimize import least_squares
+
+    mine, theirs = _item_scores(source, target)
+    wanted = np.einsum("ik,ikq->q", theirs, target.bank.probabilities(_TARGET_THETA))
+
+    def misses(inverse: np.ndarray) -> np.ndarray:
+        theta = inverse[0] * _TARGET_THETA + inverse[1]
+        return np.einsum("ik,ikq->q", mine, source.bank.probabilities(theta)) - wanted
+
+    direction = np.copysign(
+        1.0, (misses(np.array([1.0, 0.0])) + wanted) @ _TARGET_THETA * (wanted @ _TARGET_THETA)
+    )
+    found = least_squares(misses, [direction, 0.0], method="lm", ftol=1e-14, xtol=1e-14)
+    slope, intercept = found.x.tolist()
+    if not (found.success and 1e-6 < abs(slope) < 1e6):
+        raise InputError(
+            "Stocking-Lord found no link: the common items' expected score hardly changes with θ."
+        )
+    return Link(1 / slope, -intercept / slope)
