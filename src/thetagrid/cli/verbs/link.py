@@ -1,0 +1,23 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import thetagrid
+from thetagrid.cli.file_options import BankArgument
+from thetagrid.cli.options import Format, FormatOption, show
+
+
+def command(
+    bank: BankArgument,
+    target: Annotated[Path, typer.Argument(metavar="TARGET", help="A bank on the wanted scale.")],
+    method: Annotated[
+        str, typer.Option(metavar="NAME", help="stocking-lord or mean-sigma.")
+    ] = "stocking-lord",
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the linked bank here.")] = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Put a bank on the scale of another, through the items that they share."""
+    import pandas as pd
+
+    show(pd.DataFrame([thetagrid.link(bank, target, method, out=out).attrs]), format)
