@@ -15,7 +15,7 @@ from thetagrid.errors import InputError, suggest
 DATA_FORMATS = ("csv", "json")
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_FIGURES = re.compile(r"[-+<(\[]?\d[-+\d.,e ±<*%()\[\]]*")
+_FIGURES = re.compile(r"[-+<(\[]*\.?\d[-+\d.,e ±<*%()\[\]]*")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _P_VALUE = re.compile(r"p|p_.+|.+_p(_.+)?")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")

@@ -1,11 +1,13 @@
 """What a Dataset of results holds: its factors, metrics and levels, and how much of it is done."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
+from thetagrid.analysis import blocks
 from thetagrid.errors import InputError, suggest
 from thetagrid.tables import label
 
@@ -15,6 +17,7 @@ THETA = "theta"
 
 _MOST_LEVELS_LISTED = 8
 _LONGEST_AXIS_LABEL = 56
+_HEADLINES = ("rmse", "bias", "correlation", "mean_se", "coverage", "mean_items", "max_exposure")
 
 
 def factors_of(dataset: xr.Dataset) -> list[str]:
@@ -131,3 +134,29 @@ def short_meaning_of(dataset: xr.Dataset, metric: str) -> str:
     """For an axis."""
     meaning = meaning_of(dataset, metric)
     return meaning[:1].upper() + meaning[1:] if len(meaning) <= _LONGEST_AXIS_LABEL else metric
+
+
+def headline_metrics(dataset: xr.Dataset) -> list[str]:
+    """Those that a paper's main table would have."""
+    summaries = [name for name in metrics_of(dataset) if set(inner_dims_of(dataset, name)) <= {LENGTH}]
+    return [name for name in _HEADLINES if name in summaries] or summaries[: len(_HEADLINES)]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def has_results(dataset: xr.Dataset, metric: str) -> bool:
+    """Whether the store has this metric, with any value. Replayed responses, for one, have no bias."""
+    return metric in dataset and any(not np.isnan(block).all() for block in _blocks_of(dataset, metric))
+
+
+def _blocks_of(dataset: xr.Dataset, metric: str) -> Iterator[np.ndarray]:
+    variable = dataset[metric].variable
+    sizes = blocks.block_sizes(variable, dims_of(dataset, metric), blocks.BLOCK_VALUES)
+    return (variable.isel(window).values for window in blocks.windows(variable, sizes))
+
+
+def lengths_vary(dataset: xr.Dataset) -> bool:
+    """Whether examinees' tests differ in length."""
+    return "sd_items" in dataset and any((block > 0).any() for block in _blocks_of(dataset, "sd_items"))

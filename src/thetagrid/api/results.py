@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pandas as pd
 import xarray as xr
 
-import thetagrid
 from thetagrid.analysis.layout import REPLICATION
 from thetagrid.analysis.means import Mapper
 from thetagrid.errors import InputError
+from thetagrid.store.reading import open_store
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -41,11 +41,12 @@ def is_store(source: object) -> bool:
 
 def open_results(store: StoreLike) -> xr.Dataset:
     """The lazy results, with `done` read once, so that a running sweep cannot change it midway."""
-    dataset = store if isinstance(store, xr.Dataset) else thetagrid.open_store(Path(store).absolute())
+    dataset = store if isinstance(store, xr.Dataset) else open_store(Path(store).absolute())
     if "done" not in dataset or dataset["done"].dims[-1:] != (REPLICATION,):
         raise InputError("The Dataset needs `done`, along the factors and then replication, as a store has.")
     numbered = {dim: range(size) for dim, size in dataset.sizes.items() if dim not in dataset.coords}
-    return dataset.assign_coords(numbered).assign(done=dataset["done"].variable.compute().astype(bool))
+    done = dataset["done"].variable.compute().astype(bool)
+    return dataset.assign_coords(numbered).assign(done=done)
 
 
 def tell(notes: Iterable[str]) -> list[str]:
@@ -62,23 +63,24 @@ def with_notes(table: pd.DataFrame, notes: Iterable[str]) -> pd.DataFrame:
 
 
 @contextmanager
-def mapper_for(scheduler: Scheduler, store: object) -> Iterator[Mapper]:
+def mapper_for(scheduler: Scheduler, store: StoreLike) -> Iterator[Mapper]:
     """The built-in map, or one that reads and reduces each block on a Dask worker."""
     if scheduler is None:
         yield map
         return
-    from distributed import Client
+    if isinstance(scheduler, str):
+        from thetagrid.runner.cluster import remote_client
 
-    if not isinstance(scheduler, Client):
-        with Client(scheduler, set_as_default=False) as client, mapper_for(client, store) as mapper:
+        with remote_client(scheduler) as client, mapper_for(client, store) as mapper:
             yield mapper
         return
     if not scheduler.nthreads():
         raise InputError("The cluster has no workers. Start some, or leave out --scheduler.")
-    if isinstance(store, str | os.PathLike):
-        path = str(Path(store).absolute())
-        if blind := [worker for worker, sees in scheduler.run(os.path.isdir, path).items() if not sees]:
-            raise InputError(f"Worker {blind[0]} cannot see {path}. Share it, or leave out --scheduler.")
+    path = store.encoding.get("source") if isinstance(store, xr.Dataset) else str(Path(store).absolute())
+    if path and (
+        blind := [worker for worker, sees in scheduler.run(os.path.isdir, path).items() if not sees]
+    ):
+        raise InputError(f"Worker {blind[0]} cannot see {path}. Share it, or leave out --scheduler.")
     yield partial(_map_on, scheduler)
 
 

@@ -6,6 +6,7 @@ one transform along every factor, each effect is a slice of the array, and no de
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -48,7 +49,7 @@ def analyse(
     between, within = list(observations.between), list(observations.within)
     means, residuals = observations.fit()
     estimates = _rotate(means, range(means.ndim))
-    rows = []
+    rows: list[dict[str, Any]] = []
     for within_part, errors in error_strata(residuals, within).items():
         contrasts, ss_error = errors.shape[1], float(np.square(errors).sum())
         stratum = {"ss_error": ss_error, "df_error": observations.error_df * contrasts, "q": contrasts}
@@ -59,17 +60,16 @@ def analyse(
                 estimate = estimates[_contrasts(between + within, effect)]
                 ss = _sum_of_squares(estimate, _contrasts(between, effect), observations.counts)
                 rows.append({"effect": ":".join(effect), "ss": ss, "df": estimate.size} | stratum)
-    table = pd.DataFrame(rows).reindex(columns=[*COLUMNS, "q"])
-    testable = table["ss_error"] > observations.negligible
-    if not testable.any():
+    tested = [row for row in rows if row["ss_error"] > observations.negligible]
+    if not tested:
         raise InputError(
             f"{observations.metric} does not vary within any cell, so there is no error to test against."
         )
-    notes = _notes(table, testable)
-    table = table[testable].reset_index(drop=True)
+    table = {name: np.array([row.get(name, np.nan) for row in tested]) for name in [*COLUMNS, "q"]}
     _add_tests(table, alpha, outcomes)
     _add_effect_sizes(table, observations, float(np.square(residuals).sum()))
-    return table.assign(metric=observations.metric)[COLUMNS], notes
+    table["metric"] = np.full(len(tested), observations.metric)
+    return pd.DataFrame({name: table[name] for name in COLUMNS}), _notes(rows, observations.negligible)
 
 
 def _sum_of_squares(estimate: np.ndarray, contrasts: tuple[slice, ...], counts: np.ndarray) -> float:
@@ -115,17 +115,19 @@ def _mauchly(scaled_products: np.ndarray, df: int, cells: int) -> dict[str, floa
     return {"mauchly_w": np.exp(log_w), "mauchly_p": p, "mauchly_p_chisq": first}
 
 
-def _add_tests(table: pd.DataFrame, alpha: float, outcomes: int) -> None:
+def _add_tests(table: dict[str, np.ndarray], alpha: float, outcomes: int) -> None:
     table["ms"], table["ms_error"] = table["ss"] / table["df"], table["ss_error"] / table["df_error"]
     table["F"] = table["ms"] / table["ms_error"]
     for name, epsilon in (("p", 1), ("gg_p", table["gg_epsilon"]), ("hf_p", table["hf_epsilon"])):
         shrink = np.minimum(epsilon, 1)
         table[name] = fdtrc(table["df"] * shrink, table["df_error"] * shrink, table["F"])
-    table["p_adjusted"] = np.minimum(table["hf_p"].fillna(table["p"]) * outcomes, 1)
+    table["p_adjusted"] = np.minimum(
+        np.where(np.isnan(table["hf_p"]), table["p"], table["hf_p"]) * outcomes, 1
+    )
     table["significant"] = table["p_adjusted"] < alpha
 
 
-def _add_effect_sizes(table: pd.DataFrame, observations: Observations, all_error: float) -> None:
+def _add_effect_sizes(table: dict[str, np.ndarray], observations: Observations, all_error: float) -> None:
     """The generalised forms are Olejnik and Algina's (2003), with every factor manipulated."""
     subjects = len(observations.values)
     table["eta2_partial"] = table["ss"] / (table["ss"] + table["ss_error"])
@@ -135,15 +137,14 @@ def _add_effect_sizes(table: pd.DataFrame, observations: Observations, all_error
     table["omega2_generalized"] = excess / (excess + all_error * subjects / observations.error_df)
 
 
-def _notes(table: pd.DataFrame, testable: pd.Series) -> list[str]:
+def _notes(rows: list[dict[str, Any]], negligible: float) -> list[str]:
     notes = []
-    if not testable.all():
-        untested = ", ".join(table["effect"][~testable])
+    if untested := ", ".join(row["effect"] for row in rows if row["ss_error"] <= negligible):
         notes.append(f"Left out, because they are the same for every subject and have no error: {untested}.")
-    if len(lacking := table["effect"][table["gg_epsilon"].notna() & table["mauchly_w"].isna()]):
+    if lacking := sum("gg_epsilon" in row and "mauchly_w" not in row for row in rows):
         notes.append(
-            f"Mauchly's test needs more subjects than contrasts, so {len(lacking)} of the effects have none; "
-            "their corrections still apply."
+            f"Mauchly's test needs more subjects than contrasts, so {lacking} of the effects lack it; "
+            "the corrections still apply."
         )
     return notes
 

@@ -1,6 +1,5 @@
 """Comparisons between every two levels of a factor, overall or as simple effects."""
 
-import itertools
 import math
 from collections.abc import Sequence
 
@@ -47,17 +46,20 @@ def pairwise(
         f = np.where(difference == 0, 0, np.square(difference) / variance)
     adjusted, critical = _adjust(method, f, len(levels[factor]), df, alpha / outcomes)
     reach = np.sqrt(critical * variance)
-    keys = list(itertools.product(*(levels[name] for name in at)))
-    table = pd.DataFrame([key for key in keys for _ in first], columns=[column_of(name) for name in at])
-    for name, chosen in (("first", first), ("second", second)):
-        table[name] = [levels[factor][level] for level in chosen] * len(keys)
-    figures = {"difference": difference, "se": np.sqrt(variance), "ci_low": difference - reach}
-    figures |= {"ci_high": difference + reach, "F": f, "critical_F": critical, "df_error": df}
-    figures |= {"p": fdtrc(1, df, f), "p_adjusted": np.minimum(adjusted * outcomes, 1)}
-    table = table.assign(**{name: np.broadcast_to(value, f.shape).ravel() for name, value in figures.items()})
-    table = table.assign(significant=table["p_adjusted"] < alpha, metric=observations.metric)
-    # Holm's steps have no single critical value; its intervals are Bonferroni's.
-    return table.drop(columns="critical_F") if method == "holm" else table
+    *families, _ = np.unravel_index(np.arange(f.size), [*(len(levels[name]) for name in at), len(first)])
+    table = {column_of(name): np.array(levels[name])[place] for name, place in zip(at, families, strict=True)}
+    adjusted = np.minimum(adjusted * outcomes, 1)
+    figures = (
+        *(np.array(levels[factor])[side] for side in (first, second)),
+        *(difference, np.sqrt(variance), difference - reach, difference + reach, f, critical, df),
+        *(fdtrc(1, df, f), adjusted, adjusted < alpha, observations.metric),
+    )
+    table |= {
+        name: np.broadcast_to(value, f.shape).ravel() for name, value in zip(COLUMNS, figures, strict=True)
+    }
+    if method == "holm":
+        del table["critical_F"]  # its steps have no single one, and its intervals are Bonferroni's
+    return pd.DataFrame(table)
 
 
 def column_of(factor: str) -> str:

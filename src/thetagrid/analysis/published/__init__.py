@@ -6,6 +6,7 @@ tidy tables should have the columns `published`, `ours` and `sd`, the spread of 
 
 import importlib
 import pkgutil
+import re
 
 import numpy as np
 import pandas as pd
@@ -45,11 +46,12 @@ def with_spread(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def side_by_side(table: pd.DataFrame, places: int = 3) -> list[str]:
-    """Each row as `ours ±sd [published]`."""
+    """Each row as `ours ±sd [published]`, without leading zeros."""
 
     def cell(ours: float, sd: float, published: float) -> str:
         parts = (fixed(ours, places), f"±{fixed(sd, places)}", f"[{fixed(published, places)}]")
-        return " ".join(part for part in parts if part not in ("", "±", "[]"))
+        text = " ".join(part for part in parts if part not in ("", "±", "[]"))
+        return re.sub(r"(?<!\d)0\.", ".", text)
 
     return [cell(*row) for row in table[["ours", "sd", "published"]].itertuples(index=False)]
 

@@ -1,0 +1,51 @@
+"""The report as one HTML page, with no scripts and nothing to fetch."""
+
+import base64
+import warnings
+from typing import Any
+
+import jinja2
+
+from thetagrid.analysis import layout
+from thetagrid.analysis.content import Chart, Results, Table
+from thetagrid.analysis.plots.style import to_bytes
+from thetagrid.analysis.sections import build_sections
+from thetagrid.tables import readable
+
+SIGNATURE = '<meta name="generator" content="thetagrid">'
+
+
+def render_page(results: Results) -> str:
+    dataset = results.dataset
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests.update(
+        table=lambda part: isinstance(part, Table), chart=lambda part: isinstance(part, Chart)
+    )
+    environment.filters.update(grid=_grid, image=_image)
+    done, wanted = layout.count_cells(dataset)
+    return environment.get_template("page.html").render(
+        signature=SIGNATURE,
+        title=dataset.attrs.get("title") or "Simulation study",
+        done=done,
+        wanted=wanted,
+        warnings=layout.describe_gaps(dataset),
+        sections=build_sections(results),
+    )
+
+
+def _grid(table: Table) -> dict[str, Any]:
+    columns = readable(table.for_people)
+    return {"columns": columns, "rows": list(zip(*(column.cells for column in columns), strict=True))}
+
+
+def _image(chart: Chart) -> str:
+    with warnings.catch_warnings():
+        # The browser draws the text, with fonts that matplotlib need not have.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        return "data:image/svg+xml;base64," + base64.b64encode(to_bytes(chart.draw, "svg")).decode()

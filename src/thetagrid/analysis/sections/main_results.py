@@ -1,0 +1,55 @@
+"""The headline metrics, condition by condition."""
+
+import pandas as pd
+import xarray as xr
+
+from thetagrid.analysis import layout
+from thetagrid.analysis.content import Chart, Results, Section, Table
+from thetagrid.analysis.layout import LENGTH, REPLICATION
+from thetagrid.analysis.means import Mapper
+from thetagrid.analysis.plots.metrics import at_full_length, metric_chart
+from thetagrid.analysis.summary import column_of, spread, summarise, widen, with_errors
+
+ORDER = 20
+
+MOST_ROWS = 100
+_MOST_LENGTH_COLUMNS = 8
+_BRACKETS = "Monte Carlo standard errors are in brackets; n counts replications."
+
+
+def build(results: Results) -> Section | None:
+    dataset, mapper = results.dataset, results.mapper
+    metrics = [metric for metric in layout.headline_metrics(dataset) if layout.has_results(dataset, metric)]
+    if not metrics:
+        return None
+    factors = layout.varied(dataset, layout.factors_of(dataset))
+    fits = layout.count_levels(dataset, factors) <= MOST_ROWS
+    groupings = (
+        [factors] if fits else [[name] for name in factors if dataset.sizes[name] <= MOST_ROWS] or [[]]
+    )
+    parts: list[Table | Chart] = [_means(dataset, metrics, by, mapper) for by in groupings]
+    first = metrics[0]
+    if (
+        fits
+        and LENGTH in layout.inner_dims_of(dataset, first)
+        and 1 < dataset.sizes[LENGTH] <= _MOST_LENGTH_COLUMNS
+    ):
+        table = summarise(dataset, first, [*factors, LENGTH], mapper=mapper)
+        shown = widen(table, LENGTH, as_text=True).drop(columns="metric")
+        parts.append(Table(f"{layout.meaning_of(dataset, first)}, at each length", table, shown, _BRACKETS))
+    if layout.design_dims(dataset, first):
+        parts.append(metric_chart(dataset, [first], mapper=mapper))
+    return Section("Results", parts)
+
+
+def _means(dataset: xr.Dataset, metrics: list[str], by: list[str], mapper: Mapper) -> Table:
+    dataset, notes = at_full_length(dataset)
+    tables = [summarise(dataset, metric, by, mapper=mapper).assign(row=0) for metric in metrics]
+    table = pd.concat([each.assign(cell=with_errors(each["mean"], each["mcse"])) for each in tables])
+    keys = ["row", *map(column_of, by)]
+    shown = spread(table, keys, "metric", "cell").drop(columns="row")
+    shown = shown.rename(columns={f"metric={metric}": metric for metric in metrics})
+    shown["n"] = table.groupby(keys, sort=False)["n"].max().to_numpy()
+    notes += [_BRACKETS, *layout.describe_averaging(dataset, metrics, [*by, REPLICATION])]
+    notes += [f"{metric}: {layout.meaning_of(dataset, metric)}." for metric in metrics]
+    return Table(f"Means by {' and '.join(by)}" if by else "Means", table, shown, " ".join(notes))

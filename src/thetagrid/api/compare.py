@@ -1,0 +1,60 @@
+"""A bundled study's results beside the published ones."""
+
+import os
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from thetagrid.analysis import layout
+from thetagrid.analysis.content import Chart, Table
+from thetagrid.analysis.published import compare_with_paper
+from thetagrid.api.results import Names, StoreLike, listed, open_results, tell
+from thetagrid.errors import InputError, suggest
+
+_LAST_COLUMNS = ("published", "ours", "sd", "mcse", "n", "finding", "holds", "evidence")
+
+
+def compare(store: StoreLike, table: Names = None, figures: str | os.PathLike | None = None) -> pd.DataFrame:
+    """A row to each published figure, with ours and the `sd` of a single replication; then the findings.
+
+    `table` keeps some of them, named as in the column `table`: "Table 3", or just "3", "Figure 4",
+    "Findings". `figures` is a folder in which to draw the paper's figures.
+    """
+    tables = compared_tables(store, table, figures)
+    tidy = pd.concat(
+        [
+            each.data.assign(table=_name(each)).convert_dtypes(convert_floating=False, convert_string=False)
+            for each in tables
+        ],
+        ignore_index=True,
+    )
+    last = [name for name in _LAST_COLUMNS if name in tidy]
+    tidy = tidy[["table", *(name for name in tidy if name not in ("table", *last)), *last]]
+    return tidy.astype({name: float for name in ("published", "ours", "sd", "mcse") if name in tidy})
+
+
+def compared_tables(store: StoreLike, table: Names, figures: str | os.PathLike | None) -> list[Table]:
+    dataset = open_results(store)
+    comparison = compare_with_paper(dataset)
+    tell([comparison.title, *layout.describe_gaps(dataset)])
+    tables = {
+        _name(each).lower(): each for each in (*comparison.tables, comparison.verdicts) if len(each.data)
+    }
+    chosen = []
+    for name in listed(table) or tables:
+        key = f"table {name}" if name.isdigit() else name.lower()
+        if key not in tables:
+            raise InputError(f"There is no table '{name}'. {suggest(name, map(_name, tables.values()))}")
+        chosen.append(tables[key])
+    if figures is not None:
+        from thetagrid.api.plot import save
+
+        for chart in comparison.figures:
+            path = Path(figures) / (re.sub(r"\W+", "-", _name(chart).lower()) + ".png")
+            tell([f"Wrote {save(chart, path)}"])
+    return chosen
+
+
+def _name(part: Table | Chart) -> str:
+    return part.title.partition(". ")[0]

@@ -1,0 +1,125 @@
+"""Single figures."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import xarray as xr
+from matplotlib.figure import Figure
+
+from thetagrid.analysis import layout
+from thetagrid.analysis.content import Chart
+from thetagrid.analysis.means import Mapper
+from thetagrid.analysis.plots import style
+from thetagrid.analysis.plots.banks import information_chart, options_chart
+from thetagrid.analysis.plots.exposure import exposure_chart
+from thetagrid.analysis.plots.metrics import conditional_chart, length_chart, metric_chart
+from thetagrid.analysis.selection import select
+from thetagrid.api.results import (
+    Names,
+    Scheduler,
+    Where,
+    is_store,
+    listed,
+    mapper_for,
+    open_results,
+    output_format,
+    tell,
+    writing,
+)
+from thetagrid.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from thetagrid.irt.bank import Bank
+
+BANK_KINDS = ("information", "options")
+KINDS = ("metric", "conditional", "length", "exposure", *BANK_KINDS)
+
+
+def plot(
+    source: Any,
+    metric: Names = None,
+    by: Names = None,
+    where: Where = None,
+    *,
+    kind: str | None = None,
+    item: Names = None,
+    out: str | os.PathLike | None = None,
+    scheduler: Scheduler = None,
+    **bank_options: Any,
+) -> Figure:
+    """Draw a store's results or a bank's curves, and save the figure if `out` is a .png, .svg or .pdf file.
+
+    For the kind `metric`, `by` gives the x axis, the lines, then the panels. For `conditional`, `length`
+    and `exposure` it gives the lines, then the panels. `information` and `options` take a bank or a store,
+    and perhaps some items. `bank_options` go to `read_bank`.
+    """
+    kind = kind or ("metric" if is_store(source) or metric else "information")
+    if kind not in KINDS:
+        raise InputError(f"There is no kind of plot '{kind}'. {suggest(kind, KINDS)}")
+    given = {
+        "metric": (metric, kind == "metric"),
+        "by": (by, kind not in BANK_KINDS),
+        "item": (item, kind in BANK_KINDS),
+    }
+    if idle := [name for name, (value, applies) in given.items() if value and not applies]:
+        raise InputError(f"--{idle[0]} does not apply to a plot of kind {kind}.")
+    if out is not None:
+        output_format(out, style.FORMATS)
+    if kind in BANK_KINDS:
+        chart = _bank_chart(_banks(source, where, bank_options), kind, listed(item))
+    else:
+        with mapper_for(scheduler, source) as mapper:
+            chart = _results_chart(open_results(source), kind, listed(metric), listed(by), where, mapper)
+    tell([chart.note] if chart.note else [])
+    with style.styled():
+        figure = chart.draw()
+    if out is not None:
+        save(Chart(chart.title, lambda: figure), out)
+    return figure
+
+
+def save(chart: Chart, out: str | os.PathLike) -> Path:
+    content = style.to_bytes(chart.draw, output_format(out, style.FORMATS))
+    with writing(out) as draft:
+        draft.write_bytes(content)
+    return Path(out)
+
+
+def _results_chart(
+    dataset: xr.Dataset, kind: str, metrics: list[str], by: list[str], where: Where, mapper: Mapper
+) -> Chart:
+    metrics = metrics or layout.headline_metrics(dataset)[:1]
+    layout.check_metrics(dataset, metrics)
+    drawn = {"metric": metrics, "exposure": ["done"]}.get(kind, layout.metrics_of(dataset))
+    layout.check_dims(dataset, drawn, where or {})
+    dataset = select(dataset, where)
+    tell(layout.describe_gaps(dataset))
+    if kind == "metric":
+        return metric_chart(dataset, metrics, by, mapper)
+    if kind == "exposure":
+        return exposure_chart(dataset, by)
+    return (conditional_chart if kind == "conditional" else length_chart)(dataset, by, mapper)
+
+
+def _banks(source: Any, where: Where, options: dict[str, Any]) -> "dict[str, Bank]":
+    if not is_store(source):
+        from thetagrid.formats.banks import read_bank
+
+        return {"": read_bank(source, **options)}
+    from thetagrid.api.stored_banks import stored_banks
+
+    dataset = open_results(source)
+    layout.check_dims(dataset, ["done"], where or {})
+    if layout.REPLICATION in (where or {}):
+        raise InputError("A store's banks are drawn as in its first replication; --where takes factors only.")
+    if banks := stored_banks(select(dataset, where)):
+        return banks
+    raise InputError("These results hold no bank. Give the store's path, or a bank.")
+
+
+def _bank_chart(banks: "dict[str, Bank]", kind: str, items: list[str]) -> Chart:
+    name, first = next(iter(banks.items()))
+    if len(banks) > 1 and (items or kind == "options"):
+        tell([f"Drawing the bank of {name}; --where chooses another."])
+    return options_chart(first, items) if kind == "options" else information_chart(banks, items)

@@ -1,0 +1,34 @@
+"""One self-contained page on a store."""
+
+import os
+from pathlib import Path
+
+import xarray as xr
+
+from thetagrid.analysis import layout
+from thetagrid.analysis.content import Results
+from thetagrid.analysis.page import SIGNATURE, render_page
+from thetagrid.api.results import Scheduler, StoreLike, mapper_for, open_results, output_format, tell, writing
+from thetagrid.api.stored_banks import stored_banks
+from thetagrid.errors import InputError
+
+
+def report(store: StoreLike, out: str | os.PathLike | None = None, *, scheduler: Scheduler = None) -> Path:
+    """Write the page and return its path. By default it lies beside the store."""
+    dataset = open_results(store)
+    path = _default_path(dataset) if out is None else Path(out)
+    output_format(path, ["html", "htm"])
+    tell(layout.describe_gaps(dataset))
+    with mapper_for(scheduler, store) as mapper:
+        page = render_page(Results(dataset, stored_banks(dataset), mapper))
+    with writing(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+    return path
+
+
+def _default_path(dataset: xr.Dataset) -> Path:
+    store = Path(dataset.encoding.get("source", "report")).resolve()
+    path = store.with_name(f"{store.name.removesuffix('.zarr')}.html")
+    if path.is_file() and SIGNATURE.encode() not in path.read_bytes():
+        raise InputError(f"{path} exists and is not a thetagrid report. Name another file with --out.")
+    return path

@@ -1,0 +1,45 @@
+"""The banks of a store's experiment, for drawing."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from thetagrid.analysis import layout
+from thetagrid.api.stored import stored_experiment
+from thetagrid.irt.bank import Bank
+
+_MOST_BANKS = 12
+_MOST_CONDITIONS_TRIED = 100
+_MOST_SECONDS = 10.0  # a bank may have to be calibrated
+
+
+def stored_banks(dataset: xr.Dataset) -> dict[str, Bank]:
+    """The distinct banks of the first replication, each named by the levels that decide it."""
+    if "source" not in dataset.encoding:
+        return {}
+    experiment, factors = stored_experiment(dataset.encoding["source"]), layout.factors_of(dataset)
+    labels = [layout.levels_of(dataset, factor) for factor in factors]
+    places = np.argwhere(layout.wanted_cells(dataset).any(layout.REPLICATION).values)
+    # One factor at a time first, so that a large grid soon shows which factors change the bank.
+    places = places[np.argsort(np.count_nonzero(places, axis=1), kind="stable")[:_MOST_CONDITIONS_TRIED]]
+    found: dict[str, tuple[Bank, list[tuple[int, ...]]]] = {}
+    seconds = 0.0
+    for place in places:
+        levels: dict[str, Any] = {name: own[at] for name, own, at in zip(factors, labels, place, strict=True)}
+        pools = experiment.condition(experiment.number(levels)).design.pools(
+            experiment.inputs, experiment.seed
+        )
+        bank = pools.draw(1).bank
+        if bank.digest in found or len(found) < _MOST_BANKS:
+            found.setdefault(bank.digest, (bank, []))[1].append(tuple(place))
+        if (seconds := seconds + pools.seconds_to_draw) > _MOST_SECONDS:
+            break
+    banks: dict[str, Bank] = {}
+    for bank, used in sorted(found.values(), key=lambda pair: min(pair[1])):
+        shared = [
+            axis for axis, own in enumerate(zip(*used, strict=True)) if len(set(own)) == 1 < len(labels[axis])
+        ]
+        name = layout.name_condition({factors[axis]: labels[axis][used[0][axis]] for axis in shared})
+        banks[name if name not in banks else f"{name} ({len(banks) + 1})"] = bank
+    return banks

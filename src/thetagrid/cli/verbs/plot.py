@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import thetagrid
+from thetagrid.cli.analysis_options import ClusterOption, FilterOption, names_option
+from thetagrid.cli.file_options import BankModelOption, LayoutOption, ScalingOption
+from thetagrid.cli.options import parse_where
+
+
+def command(
+    source: Annotated[Path, typer.Argument(metavar="STORE_OR_BANK", help="A store, or a bank's file.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .png, .svg or .pdf file.")],
+    kind: Annotated[
+        str | None,
+        typer.Option(
+            help="metric (default), conditional, length or exposure; of a bank, information or options."
+        ),
+    ] = None,
+    metric: Annotated[
+        list[str] | None, names_option("--metric", "M", "What to plot; rmse by default.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, names_option("--by", "F", "In order: a metric's x axis, the lines, the panels.")
+    ] = None,
+    where: FilterOption = None,
+    item: Annotated[list[str] | None, names_option("--item", "ID", "Draw this item's curves.")] = None,
+    scaling: ScalingOption = None,
+    layout: LayoutOption = None,
+    model: BankModelOption = None,
+    scheduler: ClusterOption = None,
+) -> None:
+    """Draw one figure."""
+    reading = {"D": scaling, "layout": layout, "model": model}
+    thetagrid.plot(
+        source, metric, by, parse_where(where), kind=kind, item=item, out=out, scheduler=scheduler, **reading
+    )
+    typer.echo(f"Wrote {out}", err=True)
