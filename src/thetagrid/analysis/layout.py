@@ -143,7 +143,7 @@ def headline_metrics(dataset: xr.Dataset) -> list[str]:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def has_results(dataset: xr.Dataset, metric: str) -> bool:
