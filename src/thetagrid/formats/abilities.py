@@ -12,8 +12,7 @@ _THETA_COLUMNS = ("true_theta", "theta")
 
 def read_abilities(source: TableLike) -> tuple[np.ndarray | None, np.ndarray]:
     """The persons, if the table names them, and θ: `true_theta`, `theta` or the only numeric column."""
-    table = read_table(source, _THETA_COLUMNS + PERSON_COLUMNS)
-    limits.require_within(table.name, len(table), limits.MOST_EXAMINEES, "examinees")
+    table = read_table(source, _THETA_COLUMNS, most_rows=limits.MOST_EXAMINEES)
     person = table.find(*PERSON_COLUMNS)
     if person is None:
         person = table.row_names

@@ -23,7 +23,8 @@ PERSON_COLUMNS = (
     *_with_id("student", "candidate", "respondent", "participant", "subject"),
 )
 _ITEM_COLUMNS = _with_id("item", "question")
-_RESPONSE_COLUMNS = ("response", "resp", "answer", "score", "value")
+_RESPONSE_COLUMNS = ("response", "resp", "answer", "option", "category", "score", "value")
+_BYTES_PER_PERSON = 200
 
 
 @dataclass(frozen=True)
@@ -43,24 +44,26 @@ class Answers:
 
 
 def read_answers(source: TableLike, item_ids: Collection[str] = ()) -> Answers:
-    table = read_table(source, (*PERSON_COLUMNS, *_ITEM_COLUMNS, *_RESPONSE_COLUMNS, *item_ids))
-    known = set(map(fold, item_ids))
+    known = {spelling for name in item_ids for spelling in spellings(name)}
+    table = read_table(source, (*PERSON_COLUMNS, *_ITEM_COLUMNS, *_RESPONSE_COLUMNS, *known))
     item, response = table.find(*_ITEM_COLUMNS), table.find(*_RESPONSE_COLUMNS)
     if item is None or response is None or fold(table.header[item]) in known:
         return _wide(table, known)
     return _long(table, item, response)
 
 
-def _check_size(table: Table, persons: int, items: int) -> None:
+def check_size(table: Table, persons: int, items: int) -> None:
     limits.require_within(table.name, persons, limits.MOST_EXAMINEES, "examinees")
     limits.require_within(table.name, persons * items, limits.MOST_RESPONSES, "examinees × items")
+    limits.require_memory(table.name, persons * (3 * items + _BYTES_PER_PERSON))
 
 
 def _wide(table: Table, known: set[str]) -> Answers:
-    _check_size(table, len(table), len(table.header))
+    check_size(table, len(table), len(table.header))
     person = table.find(*(name for name in PERSON_COLUMNS if name not in known))
-    if person is None and table.has_header and _first_column_names_persons(table, known):
-        person = 0
+    if person is None and table.has_header:
+        first = 0 if table.row_names is None else 1
+        person = first if _names_persons(table, first, known) else table.row_names
     if person is None:
         persons = np.arange(1, len(table) + 1).astype(str).astype(object)
     else:
@@ -77,15 +80,20 @@ def _wide(table: Table, known: set[str]) -> Answers:
     )
 
 
-def _first_column_names_persons(table: Table, known: set[str]) -> bool:
-    if table.row_names is not None:
-        return True
-    name = table.header[0]
-    like_an_item = id_pattern(name) in set(map(id_pattern, known or table.header[1:]))
-    labels = table.coded(0)[1]
+def _names_persons(table: Table, column: int, known: set[str]) -> bool:
+    """Whether a column is not named like an item, and has a different value in every row."""
+    names = known or table.header[column + 1 :]
+    if column + 1 >= len(table.header) or id_pattern(table.header[column]) in map(id_pattern, names):
+        return False
+    labels = table.coded(column)[1]
     # Without a bank, a few different values could as well be answers.
-    plausible = bool(known) or len(table) > 10 or not all(len(label) == 1 for label in labels)
-    return not like_an_item and plausible and len(labels) == len(table) and "" not in labels
+    plausible = bool(known) or not all(len(label) == 1 for label in labels)
+    return plausible and len(labels) == len(table) and "" not in labels
+
+
+def spellings(name: str) -> tuple[str, str]:
+    """An item's id, folded: as it is, and as R's read.csv rewrites it for a column name."""
+    return fold(name), fold(re.sub(r"[^\w.]", ".", name if name[:1].isalpha() else f"X{name}"))
 
 
 def id_pattern(name: str) -> str:
@@ -100,7 +108,7 @@ def _long(table: Table, item_column: int, response_column: int) -> Answers:
     for codes, names, column in ((person, persons, person_column), (item, items, item_column)):
         if "" in names:
             raise table.error("the id is missing.", int(np.argmax(codes == names.index(""))), column)
-    _check_size(table, len(persons), len(items))
+    check_size(table, len(persons), len(items))
     response, labels = table.coded(response_column)
     absent = len(labels)
     matrix = np.full((len(items), len(persons)), absent, dtype=np.min_scalar_type(absent))
@@ -127,8 +135,8 @@ def _long(table: Table, item_column: int, response_column: int) -> Answers:
     return Answers(table, np.array(persons, dtype=object), items, True, coded, place)
 
 
-def missing_test(missing: Sequence[str]) -> Callable[[str], bool]:
-    """Whether a cell's text is blank or one of the declared codes."""
-    codes = [missing] if isinstance(missing, str | int) else missing
-    declared = {cells.option_label(str(code).strip()) for code in codes}
+def missing_test(missing: Sequence[str], source: TableLike) -> Callable[[str], bool]:
+    """Whether a cell is blank or one of the declared codes. In an array, thetagrid's own -1 is one."""
+    codes = [*np.ravel(missing), *([-1] if isinstance(source, np.ndarray) else [])]
+    declared = {cells.option_label(part.strip()) for code in codes for part in str(code).split(",")}
     return lambda text: cells.is_blank(text) or cells.option_label(text) in declared

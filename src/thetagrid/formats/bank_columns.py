@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thetagrid.formats import limits
 from thetagrid.formats.cells import fold
 from thetagrid.formats.layouts import PARAMETER, numbered
 from thetagrid.formats.layouts.row import model_named
@@ -33,12 +34,14 @@ class BankColumns(NamedTuple):
 
 def read_bank_table(source: TableLike, layout: str | None, model: str | None) -> tuple[Table, str | None]:
     """The table, with names for its columns if it came without; and its layout, if that is now known."""
-    table = read_table(source, _EXPECTED, short_rows=True, headerless=numbered.is_flexmirt_row)
+    table = read_table(
+        source, _EXPECTED, short_rows=True, most_rows=limits.MOST_ITEMS, headerless=numbered.is_flexmirt_row
+    )
     if table.has_header:
         if layout == "flexmirt":
             raise table.error("not a flexMIRT parameter file, whose rows have no header and start with 1.")
         return table, layout
-    if layout == "flexmirt" or table.separator or _looks_like_flexmirt(table):
+    if layout == "flexmirt" or _starts_like_flexmirt(table, source):
         return _flexmirt_items(table), "flexmirt"
     width = len(table.header)
     name = model_named(model or "")
@@ -56,7 +59,9 @@ def read_bank_table(source: TableLike, layout: str | None, model: str | None) ->
     return replace(table, header=tuple(header), has_header=True), "native"
 
 
-def _looks_like_flexmirt(table: Table) -> bool:
+def _starts_like_flexmirt(table: Table, source: TableLike) -> bool:
+    if isinstance(source, np.ndarray):
+        return False
     first = table.take(np.arange(1))
     return numbered.is_flexmirt_row([first.text(column)[0] for column in range(len(table.header))])
 
@@ -64,10 +69,10 @@ def _looks_like_flexmirt(table: Table) -> bool:
 def _flexmirt_items(table: Table) -> Table:
     fixed = numbered.FLEXMIRT_COLUMNS
     header = (*fixed, *(f"par{k}" for k in range(1, len(table.header) - len(fixed) + 1)))
-    items = np.flatnonzero(table.text(0) != "0")
-    if len(table.header) <= len(fixed) or not len(items):
+    is_item = (table.text(0) != "0") & ~table.empty_rows()
+    if len(table.header) <= len(fixed) or not is_item.any():
         raise table.error("no rows of flexMIRT items.")
-    table = replace(table, header=header, has_header=True).take(items)
+    table = replace(table, header=header, has_header=True).take(np.flatnonzero(is_item))
     groups = table.coded(fixed.index("group"))[1]
     if len(groups) > 1:
         raise table.error(f"items of {len(groups)} groups. Keep the rows of one group in the file.")
@@ -94,11 +99,19 @@ def find_columns(table: Table) -> BankColumns:
 
 
 def _scaling_column(table: Table) -> int | None:
-    """`D` is the scaling constant and `d` a parameter. In a header of capitals, only 1.7 tells them apart."""
-    if "D" not in table.header:
-        return None
-    column = len(table.header) - 1 - table.header[::-1].index("D")
-    if any(name.islower() and PARAMETER.fullmatch(name) for name in table.header):
-        return column
-    values = table.numbers(column)
-    return column if np.all((_NORMAL_METRIC[0] <= values) & (values <= _NORMAL_METRIC[1])) else None
+    """`D` is the scaling constant and `d` a parameter, unless the header's letter case has been changed."""
+    columns = [column for column, name in enumerate(table.header) if name in ("d", "D")]
+    capitals = [column for column in columns if table.header[column] == "D"]
+    if len(columns) > 1 and len(capitals) == 1:
+        return capitals[0]
+    keeps_case = any(name.islower() and PARAMETER.fullmatch(name) for name in table.header)
+    for column in reversed(columns):
+        values = table.numbers(column)
+        # No asymptote is 1.7, and no bank has 1.7 for all its intercepts.
+        if np.all((_NORMAL_METRIC[0] <= values) & (values <= _NORMAL_METRIC[1])) and (
+            capitals or len(columns) > 1
+        ):
+            return column
+        if keeps_case and capitals and not np.any(values < 1):
+            return column
+    return None

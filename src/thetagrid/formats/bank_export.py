@@ -11,6 +11,7 @@ from thetagrid.formats.cells import fold
 from thetagrid.formats.layouts import catr, mirt, native
 from thetagrid.formats.layouts.row import Item
 from thetagrid.irt.bank import Bank
+from thetagrid.tables import spreadsheet_safe
 
 EXPORTS = ("native", "mirt", "catr")
 _STEM_ORDER = ("a", "alphaj", "b", "c", "d", "g", "u", "ak", "betaj", "deltaj")
@@ -56,7 +57,9 @@ def write_bank(bank: Bank, path: str | os.PathLike, layout: str = "native") -> N
     ]:
         logging.getLogger("thetagrid").warning(f"{path}: this layout has no place for {', '.join(lost)}.")
     separator = "\t" if suffix in (".tsv", ".txt") else ","
-    text = table.to_csv(index=False, sep=separator, na_rep="" if is_native else "NA", lineterminator="\n")
+    text = spreadsheet_safe(table).to_csv(
+        index=False, sep=separator, na_rep="" if is_native else "NA", lineterminator="\n"
+    )
     try:
         path.write_text(text, encoding="utf-8", newline="")
     except OSError as error:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from thetagrid.errors import InputError, suggest
-from thetagrid.formats import limits
 from thetagrid.formats.bank_columns import BankColumns, find_columns, read_bank_table
 from thetagrid.formats.bank_export import bank_table, write_bank
-from thetagrid.formats.cells import fold, is_blank, quoted, split_list
-from thetagrid.formats.keys import key_categories, key_problem
+from thetagrid.formats.bank_labels import PLACEMENT, check_labels, merge_repeats, read_labels
+from thetagrid.formats.cells import fold, is_blank, quoted
+from thetagrid.formats.keys import key_categories
 from thetagrid.formats.layouts import LAYOUTS, numbered, recognise
 from thetagrid.formats.layouts.row import Item, Row, model_named, unknown_model
 from thetagrid.formats.source import TableLike
@@ -19,7 +19,6 @@ from thetagrid.irt.bank import Bank
 __all__ = ["BankReading", "bank_table", "key_categories", "read_bank", "understand_bank", "write_bank"]
 
 _SCALING_RANGE = (1.0, 2.0)
-_PLACEMENT = ("panel", "module")
 
 
 class BankReading(NamedTuple):
@@ -53,19 +52,18 @@ def understand_bank(
     if layout and layout not in LAYOUTS:
         raise InputError(f"unknown layout '{layout}'. {suggest(layout, LAYOUTS)}")
     table, layout = read_bank_table(source, layout, model)
-    limits.require_within(table.name, len(table), limits.MOST_ITEMS, "items")
     columns = find_columns(table)
     layout = layout or recognise(table, columns.parameters, columns.model is not None)
     _add_columns_of_layout(table, columns, layout)
     ids = _ids(table, columns)
-    items = _items(table, columns, layout, _stated_models(table, columns, ids, model))
+    items = _items(table, columns, layout, _stated_models(table, columns, layout, ids, model))
     scaling = _scaling(table, columns, layout, D)
     rows = [_scaled(item, scale) for item, scale in zip(items, scaling or [1.0] * len(items), strict=True)]
-    bank = Bank.of(ids, [item.model for item in items], rows, _labels(table, columns))
-    _check_labels(table, columns, bank)
+    bank = Bank.of(ids, [item.model for item in items], rows, read_labels(table, columns))
+    check_labels(table, columns, bank)
     used = {*columns[:3], *columns.parameters.values(), *columns.labels.values()}
     ignored = tuple(name for column, name in enumerate(table.header) if name and column not in used)
-    return BankReading(_merge_repeats(table, columns, bank), layout, tuple(sorted(set(scaling))), ignored)
+    return BankReading(merge_repeats(table, columns, bank), layout, tuple(sorted(set(scaling))), ignored)
 
 
 def _add_columns_of_layout(table: Table, columns: BankColumns, layout: str) -> None:
@@ -82,19 +80,20 @@ def _ids(table: Table, columns: BankColumns) -> list[str]:
     if columns.id is None:
         return [str(number) for number in range(1, len(table) + 1)]
     ids = table.text(columns.id).tolist()
-    if "" in ids or not columns.labels.keys() & _PLACEMENT:
+    if "" in ids or not columns.labels.keys() & PLACEMENT:
         table.identifiers(columns.id, "id")
     return ids
 
 
 def _stated_models(
-    table: Table, columns: BankColumns, ids: list[str], option: str | None
+    table: Table, columns: BankColumns, layout: str, ids: list[str], option: str | None
 ) -> list[str | None]:
     """Each item's model, from its row or else from the `model` option."""
     stated: dict[str, str] = {}
+    known = set(ids)
     for part in option.split(",") if option else ():
         item, _, text = (piece.strip() for piece in part.rpartition("="))
-        if item and item not in ids:
+        if item and item not in known:
             raise table.error(f"--model names {quoted(item)}, which is not an item. {suggest(item, ids)}")
         if (name := model_named(text)) is None:
             raise InputError(f"--model: {unknown_model(text)}")
@@ -103,7 +102,8 @@ def _stated_models(
     if columns.model is None:
         return models
     codes, texts = table.coded(columns.model)
-    names = [model_named(text) for text in texts]
+    codes_of_layout = numbered.TESTDESIGN_MODELS if layout == "testdesign" else {}
+    names = [codes_of_layout.get(text) or model_named(text) for text in texts]
     for row, code in enumerate(codes):
         if names[code] is None and not (models[row] and is_blank(texts[code])):
             problem = "the model is missing." if is_blank(texts[code]) else unknown_model(texts[code])
@@ -142,7 +142,7 @@ def _scaling(table: Table, columns: BankColumns, layout: str, D: float | None) -
     values = table.numbers(columns.scaling, required=True).tolist()
     for row, value in enumerate(values):
         if not low <= value <= high:
-            problem = f"the scaling constant is {value:g}, not 1 or about 1.7. A parameter is named 'd'."
+            problem = f"the scaling constant is {value:g}, not 1 or about 1.7."
             raise table.error(problem, row, columns.scaling)
         if D is not None and value != D:
             raise table.error(f"the file has D = {value:g}, but {D:g} was stated.", row, columns.scaling)
@@ -153,68 +153,3 @@ def _scaled(item: Item, scale: float) -> list[float]:
     if item.model == "NRM":
         return [value * scale for value in item.parameters]
     return [item.parameters[0] * scale, *item.parameters[1:]]
-
-
-def _labels(table: Table, columns: BankColumns) -> dict[str, list[str]]:
-    labels = {}
-    for name, column in columns.labels.items():
-        # A content area may well be called NA.
-        texts = [text if name == "content" or not is_blank(text) else "" for text in table.text(column)]
-        if any(texts):
-            labels[name] = texts if name == "content" else ["|".join(split_list(text)) for text in texts]
-    return labels
-
-
-def _check_labels(table: Table, columns: BankColumns, bank: Bank) -> None:
-    if bank.labels.keys() & {"key", "options"}:
-        for item in range(len(bank)):
-            if fault := key_problem(bank, item):
-                raise table.error(fault[1], item, columns.labels[fault[0]])
-    ids = set(bank.ids)
-    for item, enemies in enumerate(bank.labels.get("enemies", ())):
-        for enemy in split_list(enemies):
-            if enemy not in ids:
-                problem = f"{quoted(enemy)} is not an item. Separate ids with '|'. {suggest(enemy, bank.ids)}"
-                raise table.error(problem, item, columns.labels["enemies"])
-
-
-def _merge_repeats(table: Table, columns: BankColumns, bank: Bank) -> Bank:
-    """One item for rows that differ only in panel and module, with its places as lists of equal length."""
-    rows_of: dict[str, list[int]] = {}
-    for row, name in enumerate(bank.ids):
-        rows_of.setdefault(name, []).append(row)
-    if len(rows_of) == len(bank):
-        return bank
-    placement = [name for name in _PLACEMENT if name in bank.labels]
-    others = [values for name, values in bank.labels.items() if name not in placement]
-
-    def description(row: int) -> tuple:
-        return bank.models[row], bank.row(row).tolist(), [values[row] for values in others]
-
-    merged: dict[str, list[str]] = {name: [] for name in placement}
-    for name, rows in rows_of.items():
-        places: list[tuple[str, ...]] = []
-        for row in rows:
-            new = _places(table, row, [bank.labels[label][row] for label in placement], len(rows) > 1)
-            if row != rows[0] and (description(row) != description(rows[0]) or set(new) & set(places)):
-                raise table.error(
-                    f"the id {quoted(name)} is also in row {table.row_numbers[rows[0]]}. "
-                    "An item may repeat only unchanged, in another module or panel.",
-                    row,
-                    columns.id,
-                )
-            places += new
-        for position, label in enumerate(placement):
-            merged[label].append("|".join(place[position] for place in places))
-    first = bank.take([rows[0] for rows in rows_of.values()])
-    labels = {**first.labels, **{name: tuple(values) for name, values in merged.items()}}
-    return Bank(first.ids, first.models, first.categories, first.parameters, labels)
-
-
-def _places(table: Table, row: int, texts: list[str], split: bool) -> list[tuple[str, ...]]:
-    """A row's (panel, module) pairs. A single value goes with each of the other column's."""
-    lists = [text.split("|") if split else [text] for text in texts]
-    count = max(map(len, lists), default=1)
-    if any(len(values) not in (1, count) for values in lists):
-        raise table.error("'panel' and 'module' list different numbers of values.", row)
-    return [tuple(values[place % len(values)] for values in lists) for place in range(count)]

@@ -8,6 +8,14 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | 
 _COULD_BE_THOUSANDS = re.compile(r"[+−-]?[1-9]\d{0,2}([.,])\d{3}")
 
 
+def clean(text: str) -> str:
+    """A cell without stray spaces, or the marks that keep it text in a spreadsheet: `'=x` and `="007"`."""
+    text = text.strip()
+    if text.startswith(("'=", "'+", "'-", "'@")):
+        return text[1:]
+    return text[2:-1] if text.startswith('="') and text.endswith('"') else text
+
+
 def fold(name: str) -> str:
     """A header or label without its letter case and stray spaces."""
     return " ".join(name.casefold().split())
@@ -38,7 +46,7 @@ def doubtful_mark(text: str) -> str:
 def option_label(text: str) -> str:
     """One spelling for a response: `b` is `B`, and `2.0` is `2`."""
     number = to_number(text)
-    return str(int(number)) if number.is_integer() and not doubtful_mark(text) else fold(text).upper()
+    return str(int(number)) if number.is_integer() else fold(text).upper()
 
 
 def split_list(text: str) -> list[str]:

@@ -15,9 +15,13 @@ class Expected:
     names: frozenset[str]  # folded
     headerless: Callable[[Sequence[str]], bool] | None
     short_rows: bool
+    most_rows: int | None
 
     def matches(self, row: Sequence[str]) -> int:
-        return len(self.names.intersection(map(fold, row)))
+        """How much a row looks like the header. Data can match numeric names, so those count once in all."""
+        found = self.names.intersection(map(fold, row))
+        numeric = sum(name.isdigit() for name in found)
+        return 2 * (len(found) - numeric) + (numeric > 0)
 
     def is_data(self, row: Sequence[str]) -> bool:
         return self.headerless is not None and self.headerless([cell.strip() for cell in row])
@@ -28,14 +32,14 @@ def filled(row: Sequence[str]) -> int:
 
 
 def find_start(rows: Sequence[Sequence[str]], expected: Expected) -> int:
-    """The row with the most expected names, or else the first that is too full to be a title."""
+    """Of the rows with the most expected names, the first that is too full to be a title."""
     matches = [expected.matches(row) for row in rows]
-    if max(matches) < 2:
+    best = max(matches)
+    if best < 4:
         for position, row in enumerate(rows):
             if expected.is_data(row):
                 return position
-    if max(matches):
-        return matches.index(max(matches))
     # R leaves the first name of a header empty.
     counts = [filled(row) + (filled(row[:2]) == 1 and not row[0].strip()) for row in rows]
-    return next(position for position, count in enumerate(counts) if 2 * count > max(counts))
+    candidates = [position for position, count in enumerate(matches) if count == best]
+    return next((position for position in candidates if 2 * counts[position] > max(counts)), candidates[0])

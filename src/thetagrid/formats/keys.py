@@ -9,6 +9,8 @@ from thetagrid.irt.bank import Bank
 from thetagrid.irt.models import FAMILY_OF_MODEL, LOGISTIC
 
 CODINGS = ("from-0", "from-1", "letters", "categories")
+_LETTERS = list(ascii_uppercase)
+_USUAL_OPTIONS = 5
 
 
 def _key_and_options(bank: Bank, item: int) -> tuple[str, list[str]]:
@@ -24,11 +26,13 @@ def category_of_label(bank: Bank, item: int, coding: str) -> dict[str, int]:
     """Every response that the item allows, with its category."""
     key, options = _key_and_options(bank, item)
     count = int(bank.categories[item])
-    keyed = bool(key) and _is_right_or_wrong(bank, item, options)
+    right_or_wrong = _is_right_or_wrong(bank, item, options)
     if coding == "letters" and not options:
-        options = list(ascii_uppercase if keyed and key in ascii_uppercase else ascii_uppercase[:count])
-        keyed = keyed and key in options
+        if right_or_wrong and key not in _LETTERS:
+            return {}
+        options = _LETTERS[: max(_USUAL_OPTIONS, _LETTERS.index(key) + 1) if right_or_wrong else count]
     if options and coding != "categories":
+        keyed = right_or_wrong and key
         return {option: int(option == key) if keyed else k for k, option in enumerate(options)}
     if coding == "from-1":
         return {str(k + 1): k for k in range(count)}

@@ -1,10 +1,13 @@
 """The most that an input file may hold."""
 
+from pathlib import Path
+
+import psutil
+
 from thetagrid.errors import InputError
 
 MOST_BYTES = 1_000_000_000
-# A workbook's cells become Python objects, at about ten times the memory of a text file's.
-MOST_WORKBOOK_BYTES = 400_000_000
+MOST_WORKBOOK_CELLS = 50_000_000
 MOST_ITEMS = 100_000
 MOST_COLUMNS = MOST_ITEMS + 1_000
 MOST_CATEGORIES = 100  # responses are int8
@@ -12,7 +15,29 @@ MOST_EXAMINEES = 10_000_000
 MOST_RESPONSES = 1_000_000_000
 LARGEST_PARAMETER = 1e6
 
+_CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
+
 
 def require_within(place: str, count: int, most: int, what: str) -> None:
     if count > most:
         raise InputError(f"{place}: {count:,} {what}, and the limit is {most:,}.")
+
+
+def free_memory() -> int:
+    """The bytes that this process may still use, under the machine's, a container's and its own limit."""
+    process = psutil.Process()
+    used = process.memory_info()
+    limits = [psutil.virtual_memory().available]
+    if _CONTAINER_MEMORY.exists() and (text := _CONTAINER_MEMORY.read_text().strip()).isdigit():
+        limits.append(int(text) - used.rss)
+    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        limits.append(cap - used.vms)
+    return max(min(limits), 0)
+
+
+def require_memory(place: str, needed: int) -> None:
+    if needed > (free := free_memory()):
+        raise InputError(
+            f"{place}: this would take about {needed / 1e6:,.0f} MB of memory, and {free / 1e6:,.0f} MB "
+            "are free. Split the file, or allow more memory."
+        )

@@ -1,7 +1,6 @@
 """Recorded responses: as a bank's categories, or as raw options to calibrate."""
 
 import logging
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from thetagrid.errors import InputError, suggest
 from thetagrid.formats import cells, limits
-from thetagrid.formats.answers import Answers, id_pattern, missing_test, read_answers
+from thetagrid.formats.answers import Answers, check_size, id_pattern, missing_test, read_answers, spellings
 from thetagrid.formats.cells import fold, option_label, quoted
 from thetagrid.formats.keys import CODINGS, category_of_label
 from thetagrid.formats.source import TableLike
@@ -18,6 +17,7 @@ from thetagrid.irt.models import MISSING
 
 _log = logging.getLogger("thetagrid")
 _INVALID = -2
+_TELLING_COUNT = 30
 
 
 class Responses(NamedTuple):
@@ -45,8 +45,8 @@ def read_responses(
         raise InputError(f"unknown coding '{coding}'. {suggest(coding, CODINGS)}")
     answers = read_answers(source, bank.ids)
     persons = len(answers.persons)
-    limits.require_within(answers.table.name, persons * len(bank), limits.MOST_RESPONSES, "examinees × items")
-    is_missing = missing_test([str(MISSING)] if isinstance(source, np.ndarray) and not missing else missing)
+    check_size(answers.table, persons, len(bank))
+    is_missing = missing_test(missing, source)
     categories = np.full((len(bank), persons), MISSING, dtype=np.int8)
     for item, position in _match_items(answers, bank).items():
         allowed = category_of_label(bank, item, coding)
@@ -58,11 +58,21 @@ def read_responses(
         if _INVALID in meanings:
             person = int(np.argmax(categories[item] == _INVALID))
             raise answers.error(person, position, _outside(labels[codes[person]], labels, list(allowed)))
+    if coding == "from-0" and "options" not in bank.labels:
+        _warn_if_counted_from_one(answers.table.name, categories)
     return Responses(answers.persons, np.ascontiguousarray(categories.T))
+
+
+def _warn_if_counted_from_one(name: str, categories: np.ndarray) -> None:
+    """Such a file raises no error if nobody chose an item's last category."""
+    if categories.max() > 1 and categories.all() and np.count_nonzero(categories > 0) >= _TELLING_COUNT:
+        _log.warning(f"{name}: no response is 0. If categories count from 1, say --coding from-1.")
 
 
 def _outside(text: str, labels: list[str], allowed: list[str]) -> str:
     """Why a response is not allowed, and its likely cause."""
+    if not allowed:
+        return f"{quoted(text)} cannot be scored right or wrong. Give the item's letter in the bank's 'key'."
     label, seen = option_label(text), set(map(option_label, labels))
     allowed = [option for option in allowed if option not in ("FALSE", "TRUE")] or allowed
     from_zero = allowed == [str(k) for k in range(len(allowed))]
@@ -73,14 +83,11 @@ def _outside(text: str, labels: list[str], allowed: list[str]) -> str:
         cause = f"If options are letters, say --coding letters. {cause}"
     elif label == "0":
         cause = f"If these are categories counted from 0, say --coding categories. {cause}"
-    elif len(allowed) == 2 and label in set("2345CDE"):
+    elif not from_zero and label.isalpha():
+        cause += " If it is an option, list the item's options in the bank's 'options' column."
+    elif len(allowed) == 2 and label in set("2345"):
         cause = f"If these are chosen options, give the bank 'options' and 'key' columns. {cause}"
     return f"the response {quoted(text)} is not one of {', '.join(allowed)}. {cause}"
-
-
-def _r_name(name: str) -> str:
-    """What R's read.csv makes of a column name."""
-    return re.sub(r"[^\w.]", ".", name if name[0].isalpha() else f"X{name}")
 
 
 def _match_items(answers: Answers, bank: Bank) -> dict[int, int]:
@@ -93,8 +100,8 @@ def _match_items(answers: Answers, bank: Bank) -> dict[int, int]:
     exact = {name: item for item, name in enumerate(bank.ids)}
     loose: dict[str, set[int]] = {}
     for item, name in enumerate(bank.ids):
-        for spelling in (name, _r_name(name)):
-            loose.setdefault(fold(spelling), set()).add(item)
+        for spelling in spellings(name):
+            loose.setdefault(spelling, set()).add(item)
     matched: dict[int, int] = {}
     unknown = []
     for position, name in enumerate(answers.items):
@@ -130,7 +137,7 @@ def read_options(source: TableLike, *, missing: Sequence[str] = (), ignore: Sequ
     Columns that cannot be items, such as names and dates, are left out with a warning.
     """
     answers = read_answers(source)
-    table, is_missing = answers.table, missing_test(missing)
+    table, is_missing = answers.table, missing_test(missing, source)
     _check_item_names(answers, ignore)
     ignored = set(map(fold, ignore))
     codes = np.empty((len(answers.items), len(answers.persons)), dtype=np.int8)

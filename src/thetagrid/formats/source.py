@@ -26,6 +26,7 @@ class Source:
             with Path(path).open("rb") as file:
                 size = os.fstat(file.fileno()).st_size
                 limits.require_within(name, size, limits.MOST_BYTES, "bytes")
+                limits.require_memory(name, size)
                 # A pipe has no size until it is read.
                 data = file.read(size or limits.MOST_BYTES + 1)
         except OSError as error:

@@ -20,13 +20,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from thetagrid.errors import InputError, suggest
-from thetagrid.formats import cells, sheets
+from thetagrid.formats import cells, delimited, limits, sheets, workbooks
 from thetagrid.formats.cells import fold, quoted
 from thetagrid.formats.header import Expected
 from thetagrid.formats.source import Source, TableLike
-
-# What the unnamed first column becomes once R or pandas has read it and written it again.
-_UNNAMED = ("", "unnamed: 0", "...1")
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,12 +85,20 @@ class Table:
 
     def numbers(self, column: int, required: bool = False) -> np.ndarray:
         """Floats, with NaN for an empty or `NA` cell unless `required`. Anything else is an error."""
-        codes, labels = self.coded(column)
-        numbers = np.array([cells.to_number(label) for label in labels])
+        text = pc.utf8_trim_whitespace(self.columns[column].cast(pa.string()).fill_null(""))
+        # Arrow converts the ordinary numbers at once. The rest are looked at one by one.
+        is_ordinary = pc.match_substring_regex(text, r"^-?(\d+\.\d*|\d+)([eE][+-]?\d\d?)?$")
+        ordinary = pc.if_else(is_ordinary, text, None).cast(pa.float64())
+        numbers = ordinary.to_numpy(zero_copy_only=False).copy()
+        doubtful = pc.match_substring_regex(text, r"^-?[1-9]\d{0,2}\.\d{3}$").to_numpy(zero_copy_only=False)
+        rest = np.flatnonzero(doubtful | ~np.isfinite(numbers))
+        codes, labels = _encode(text.take(rest))
+        values = [cells.to_number(label) for label in labels]
         for code, label in enumerate(labels):
-            if problem := self._problem(label, numbers[code], required):
-                raise self.error(problem, int(np.argmax(codes == code)), column)
-        return numbers[codes]
+            if problem := self._problem(label, values[code], required):
+                raise self.error(problem, rest[np.argmax(codes == code)], column)
+        numbers[rest] = np.array(values)[codes]
+        return numbers
 
     def is_numeric(self, column: int) -> bool:
         """Whether the column has numbers and nothing else but blanks."""
@@ -121,6 +126,16 @@ class Table:
         if column is not None:
             place.append(f"column {quoted(self.header[column]) if self.header[column] else column + 1}")
         return InputError(f"{', '.join(place)}: {message}")
+
+    def empty_rows(self) -> np.ndarray:
+        """A mask. Only a table without a header keeps such rows, since position is all that it has."""
+        empty = np.ones(len(self), dtype=bool)
+        for column in self.columns:
+            rows = np.flatnonzero(empty)
+            if not len(rows):
+                break
+            empty[rows] = _is_empty(column if len(rows) == len(self) else column.take(rows))
+        return empty
 
     def take(self, rows: np.ndarray) -> "Table":
         """The rows at these positions."""
@@ -157,7 +172,13 @@ def _encode(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
     labels = encoded.dictionary.cast(pa.string()).to_pylist()
-    return encoded.indices.to_numpy(), [(label or "").strip() for label in labels]
+    return encoded.indices.to_numpy(), [cells.clean(label or "") for label in labels]
+
+
+def _is_empty(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    is_text = pa.types.is_string(column.type)
+    empty = pc.equal(pc.utf8_trim_whitespace(column), "") if is_text else column.is_null()
+    return empty.to_numpy(zero_copy_only=False)
 
 
 def read_table(
@@ -166,45 +187,41 @@ def read_table(
     *,
     short_rows: bool = False,
     headerless: Callable[[Sequence[str]], bool] | None = None,
+    most_rows: int | None = None,
 ) -> Table:
     """Read CSV, TSV, a workbook, a DataFrame or an array, whatever its separator and encoding.
 
     `expect` lists names that the header may have. It helps to tell the header from titles above it, and
     picks a workbook's sheet. `short_rows` lets rows leave out their last, empty cells. `headerless`
-    recognises a row of a layout that has no header.
+    recognises a row of a layout that has no header. A table of more than `most_rows` is refused.
     """
     if isinstance(source, pd.DataFrame | pd.Series | np.ndarray):
         name = "the array" if isinstance(source, np.ndarray) else "the DataFrame"
         sheet = sheets.from_python(source, name)
     elif isinstance(source, Source | str | os.PathLike):
         file = source if isinstance(source, Source) else Source.read(source)
+        read = workbooks.from_workbook if file.data.startswith(workbooks.SIGNATURES) else delimited.from_text
         name = file.name
-        sheet = sheets.from_source(file, Expected(frozenset(map(fold, expect)), headerless, short_rows))
+        sheet = read(file, Expected(frozenset(map(fold, expect)), headerless, short_rows, most_rows))
     else:
         raise InputError(f"a table is a path, a DataFrame or an array, not a {type(source).__name__}.")
-    if not (sheet.columns and len(sheet.columns[0])):
-        raise InputError(f"{name}: the table has no rows.")
-    header = [text.strip() for text in sheet.header or [""] * len(sheet.columns)]
-    if fold(header[0]) in _UNNAMED:
-        header[0] = ""
-    height = len(sheet.columns[0])
-    columns = [*sheet.columns, *[pa.repeat("", height)] * (len(header) - len(sheet.columns))]
-    # An array's columns and rows are known by position, so its empty ones stay.
-    if not isinstance(source, pd.DataFrame | pd.Series | np.ndarray):
-        kept = [column for column, text in enumerate(header) if text or any(_encode(columns[column])[1])]
-        header, columns = [header[column] for column in kept], [columns[column] for column in kept]
-    rows = np.arange(height) + sheet.first_row
-    table = Table(name, tuple(header), sheet.header is not None, rows, columns, sheet.separator)
-    return _without_empty_rows(table) if isinstance(source, Source | str | os.PathLike) else table
+    table = _tidy(name, sheet)
+    limits.require_within(name, len(table), most_rows or len(table), "rows")
+    return table
 
 
-def _without_empty_rows(table: Table) -> Table:
-    empty = np.arange(len(table))
-    for column in table.columns:
-        values = column if len(empty) == len(table) else column.take(empty)
-        empty = empty[pc.equal(pc.utf8_trim_whitespace(values), "").to_numpy(zero_copy_only=False)]
-        if not len(empty):
-            return table
-    if len(empty) == len(table):
+def _tidy(name: str, sheet: sheets.Sheet) -> Table:
+    has_header = sheet.header is not None
+    names = [cells.clean(text) for text in sheet.header or [""] * len(sheet.columns)]
+    kept = [
+        ("" if text in sheets.UNNAMED else text, column)
+        for text, column in zip(names, sheet.columns, strict=True)
+        if text or not has_header or not _is_empty(column).all()
+    ]
+    rows = np.arange(len(sheet.columns[0]) if kept else 0) + sheet.first_row
+    header, columns = zip(*kept, strict=True) if kept else ((), ())
+    table = Table(name, header, has_header, rows, columns, sheet.separator)
+    empty = table.empty_rows()
+    if empty.all():
         raise table.error("the table has no rows.")
-    return table.take(np.delete(np.arange(len(table)), empty))
+    return table.take(np.flatnonzero(~empty)) if has_header and empty.any() else table

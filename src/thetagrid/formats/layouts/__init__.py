@@ -46,6 +46,8 @@ def recognise(table: Table, names: Collection[str], has_model: bool) -> str:
             "with no column 'b', 'd' could be an intercept, as in a·θ + d. If it is, say --layout mirt. "
             "If not, name the difficulty 'b'."
         )
+    if has("a1", "b1", "c") and not has("a"):
+        raise table.error("mirt's rating scale layouts (rsm, grsm) cannot be read. Write a native bank.")
     if has("a", "b", "g", "u"):
         return "mirt-irtpars"
     if has("a1", "c1") and not has("a0"):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from thetagrid.formats.cells import is_number
 from thetagrid.formats.layouts.row import Item, Row
 
+TESTDESIGN_MODELS = {"1": "1PL", "2": "2PL", "3": "3PL", "4": "PCM", "5": "GPCM", "6": "GRM"}
 FLEXMIRT_COLUMNS = ("record", "id", "group", "factors", "type", "cats")
 
 
@@ -39,8 +40,9 @@ def _with_categories(row: Row, item: Item) -> Item:
 
 
 def is_flexmirt_row(row: Sequence[str]) -> bool:
-    """An item's row: 1, a label, four whole numbers, then parameters."""
-    return len(row) > 7 and row[0] == "1" and all(map(str.isdigit, row[2:6])) and is_number(row[6])
+    """An item's row: 1, a label, four whole numbers, then parameters, which are not all whole."""
+    is_framed = len(row) > 7 and row[0] == "1" and all(map(str.isdigit, row[2:6]))
+    return is_framed and any(is_number(cell) and not cell.isdigit() for cell in row[6:])
 
 
 def read_flexmirt(row: Row) -> Item:

@@ -1,0 +1,62 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import thetagrid
+from thetagrid.cli.file_options import BankArgument, BankModelOption, LayoutOption, ScalingOption
+from thetagrid.cli.options import Format, FormatOption, show
+
+command = typer.Typer(help="Inspect and convert item banks.", no_args_is_help=True, rich_markup_mode=None)
+
+# What each section's rows are named by.
+_FIRST_COLUMNS = {
+    "file": "bank",
+    "models": "model",
+    "parameters": "parameter",
+    "information": "theta",
+    "doubtful": "doubtful item",
+}
+
+
+@command.command()
+def info(
+    bank: BankArgument,
+    items: Annotated[
+        bool, typer.Option("--items", help="By item: peak information, its location and category crossings.")
+    ] = False,
+    D: ScalingOption = None,
+    layout: LayoutOption = None,
+    model: BankModelOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Show how a bank was understood, with its information curve and doubtful items."""
+    table = thetagrid.bank_info(bank, items=items, D=D, layout=layout, model=model)
+    if items or format in (Format.csv, Format.json):
+        show(table, format)
+        return
+    for section, rows in table.groupby("section", sort=False):
+        wide = rows.pivot(index="name", columns="field", values="value")
+        wide = wide.loc[rows["name"].unique(), rows["field"].unique()]
+        show(wide.rename_axis(index=_FIRST_COLUMNS[section]).reset_index(), format)
+        print()
+
+
+@command.command()
+def convert(
+    bank: BankArgument,
+    out: Annotated[
+        Path | None, typer.Option("--out", metavar="FILE", help="The CSV file to write. Without it, print.")
+    ] = None,
+    to: Annotated[str, typer.Option("--to", metavar="NAME", help="native, mirt or catr.")] = "native",
+    D: ScalingOption = None,
+    layout: LayoutOption = None,
+    model: BankModelOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Write a bank in the native layout, or in mirt's or catR's, with D = 1."""
+    table = thetagrid.bank_convert(bank, out, to, D=D, layout=layout, model=model)
+    if out is None:
+        show(table, format)
+    else:
+        typer.echo(f"Wrote {len(table):,} items to {out}.", err=True)

@@ -1,0 +1,60 @@
+from typing import Annotated
+
+import typer
+
+import thetagrid
+from thetagrid.cli.file_options import (
+    BankArgument,
+    BankModelOption,
+    CodingOption,
+    LayoutOption,
+    MissingOption,
+    ResponsesArgument,
+    ScalingOption,
+)
+from thetagrid.cli.options import Format, FormatOption, show
+
+
+def command(
+    bank: BankArgument,
+    responses: ResponsesArgument,
+    estimator: Annotated[str, typer.Option(metavar="NAME", help="eap, map, ml or wle.")] = "eap",
+    prior: Annotated[
+        str | None, typer.Option(metavar="NAME", help="normal (the default), or uniform over --range.")
+    ] = None,
+    prior_mean: Annotated[float | None, typer.Option(help="The normal prior's mean; 0 by default.")] = None,
+    prior_sd: Annotated[float | None, typer.Option(help="The normal prior's SD; 1 by default.")] = None,
+    grid: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LOW,HIGH,POINTS[,RULE]",
+            help="EAP's nodes, in place of an accurate grid. The rule is trapezoid (default) or rectangle.",
+        ),
+    ] = None,
+    range: Annotated[
+        str | None, typer.Option(metavar="LOW,HIGH", help="The bounds of MAP, ML and WLE; -4,4 by default.")
+    ] = None,
+    missing: MissingOption = None,
+    coding: CodingOption = None,
+    D: ScalingOption = None,
+    layout: LayoutOption = None,
+    model: BankModelOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Estimate each person's ability from recorded responses."""
+    scores = thetagrid.score(
+        bank,
+        responses,
+        estimator,
+        prior=prior,
+        prior_mean=prior_mean,
+        prior_sd=prior_sd,
+        grid=None if grid is None else grid.split(","),
+        range=None if range is None else range.split(","),
+        missing=missing or (),
+        coding=coding,
+        D=D,
+        layout=layout,
+        model=model,
+    )
+    show(scores, format)
