@@ -15,7 +15,7 @@ from thetagrid.errors import InputError, suggest
 DATA_FORMATS = ("csv", "json")
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_FIGURES = re.compile(r"[-+<(\[]*\.?\d[-+\d.,e ±<*%()\[\]]*")
+_FIGURES = re.compile(r"[-+<(\[]*\.?\d([-+\d.e ±<*%()\[\]]|,(?! ))*")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _P_VALUE = re.compile(r"p|p_.+|.+_p(_.+)?")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -74,7 +74,7 @@ def _json_value(value: Any) -> Any:
 
 
 def decimals_for(values: Any) -> int:
-    """The places that show short numbers exactly, and the typical one of any others to three digits."""
+    """The places that show short numbers exactly, and a typical other one to three digits or more."""
     sizes = np.abs(np.asarray(values, dtype=float))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     for places in range(7):
@@ -82,7 +82,7 @@ def decimals_for(values: Any) -> int:
             return places
     if sizes.min() >= 100:
         return 1
-    return int(np.clip(2 - np.floor(np.log10(np.median(sizes))), 3, 6))
+    return int(np.clip(2 - np.floor(np.log10(np.median(sizes))), 4 if sizes.max() < 10 else 3, 6))
 
 
 def fixed(value: float, places: int) -> str:

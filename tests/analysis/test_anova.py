@@ -38,7 +38,7 @@ def test_people_see_effect_sizes_first(cli):
     out = cli(
         "anova", REFERENCE / "anova/split_plot_data.csv", "--metric", "y", "--between", "A", "--within", "U"
     ).out
-    assert out.split()[:6] == ["effect", "η²G", "η²p", "ω²G", "ω²p", "F"]
+    assert out.split()[:7] == ["effect", "η²", "η²G", "η²p", "ω²G", "ω²p", "F"]
 
 
 def test_omega_squared_is_hays_in_a_one_way_design():

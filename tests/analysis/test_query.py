@@ -159,10 +159,9 @@ def test_wide_tables_hold_the_same_figures(results):
     assert_allclose([float(mean), float(mcse)], long.loc[4, ["mean", "mcse"]].astype(float), atol=0.005)
 
 
-def test_a_factor_may_be_called_n(results):
-    table = query(results.rename(see="n"), "overlap", "n")
-    assert table["n_level"][0] == 0.2
-    assert table["n"][0] == 6
+def test_a_factor_cannot_take_the_place_of_a_column(results):
+    with pytest.raises(InputError, match="'n' is also a column"):
+        query(results.rename(see="n"), "overlap", "n")
 
 
 def test_without_a_metric_the_metrics_are_listed(results):

@@ -17,7 +17,20 @@ THETA = "theta"
 
 _MOST_LEVELS_LISTED = 8
 _LONGEST_AXIS_LABEL = 56
-_HEADLINES = ("rmse", "bias", "correlation", "mean_se", "coverage", "mean_items", "max_exposure")
+_HEADLINES = {
+    "rmse": "RMSE",
+    "bias": "Bias",
+    "correlation": "Correlation",
+    "mean_se": "Mean SE",
+    "coverage": "Coverage",
+    "mean_items": "Mean length",
+    "max_exposure": "Top exposure",
+}
+_SHORT_NAMES = _HEADLINES | {
+    "conditional_rmse": "RMSE",
+    "conditional_bias": "Bias",
+    "conditional_items": "Mean length",
+}
 
 
 def factors_of(dataset: xr.Dataset) -> list[str]:
@@ -131,8 +144,8 @@ def name_condition(levels: Mapping[str, Any]) -> str:
 
 
 def short_meaning_of(dataset: xr.Dataset, metric: str) -> str:
-    """For an axis."""
-    meaning = meaning_of(dataset, metric)
+    """For an axis or a heading."""
+    meaning = _SHORT_NAMES.get(metric) or meaning_of(dataset, metric)
     return meaning[:1].upper() + meaning[1:] if len(meaning) <= _LONGEST_AXIS_LABEL else metric
 
 

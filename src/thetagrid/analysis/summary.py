@@ -1,5 +1,6 @@
 """Tables of means and paired differences, long and wide."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,11 +15,6 @@ from thetagrid.errors import InputError
 from thetagrid.tables import decimals_for, fixed, label
 
 STATISTICS = ("mean", "mcse", "n", "ci_low", "ci_high")
-
-
-def column_of(dim: str) -> str:
-    """A dimension's column. A factor may well be called `n`."""
-    return f"{dim}_level" if dim in ("metric", "contrast", *STATISTICS) else dim
 
 
 def summarise(
@@ -56,11 +52,15 @@ def paired_difference(
 def _table(
     arms: list[xr.Dataset], metric: str, by: Sequence[str], confidence: float | None, mapper: Mapper
 ) -> pd.DataFrame:
+    if taken := set(by) & {"metric", "contrast", *STATISTICS}:
+        raise InputError(
+            f"'{taken.pop()}' is also a column of the table. Rename that dimension to group by it."
+        )
     means = grouped_means(arms, metric, by, mapper)
     rows = np.flatnonzero((means.n > 0) | _awaited(arms, by))
     mean, mcse, n, df = Means(*(array.ravel()[rows] for array in means))
     places = np.unravel_index(rows, means.n.shape) if by else ()
-    labels = {column_of(dim): arms[0].get_index(dim)[place] for dim, place in zip(by, places, strict=True)}
+    labels = {dim: arms[0].get_index(dim)[place] for dim, place in zip(by, places, strict=True)}
     table = pd.DataFrame(labels | {"metric": metric, "mean": mean, "mcse": mcse, "n": n})
     if confidence is not None:
         from scipy.special import stdtrit
@@ -89,17 +89,16 @@ def _awaited(arms: list[xr.Dataset], by: Sequence[str]) -> np.ndarray:
 
 def widen(table: pd.DataFrame, across: str, as_text: bool = False) -> pd.DataFrame:
     """Give each level of a dimension its own columns; `as_text` makes them one, such as 0.342 (0.001)."""
-    column = column_of(across)
     statistics = [name for name in STATISTICS if name in table]
-    keys = [name for name in table if name != column and name not in statistics]
+    keys = [name for name in table if name != across and name not in statistics]
     if as_text:
         cells = pd.Series("", index=table.index)
         for _, rows in table.groupby("metric"):
             cells[rows.index] = with_errors(rows["mean"], rows["mcse"])
-        wide = spread(table.assign(mean=cells), keys, column)
+        wide = spread(table.assign(mean=cells), keys, across)
         counts = table.groupby(keys, sort=False, dropna=False)["n"].agg(["min", "max"]).to_numpy()
         return wide.assign(n=[f"{low}" if low == high else f"{low}-{high}" for low, high in counts])
-    parts = [spread(table, keys, column, name).set_index(keys) for name in statistics]
+    parts = [spread(table, keys, across, name).set_index(keys) for name in statistics]
     named = [
         part.add_suffix("" if name == "mean" else f" {name}")
         for part, name in zip(parts, statistics, strict=True)
@@ -110,9 +109,9 @@ def widen(table: pd.DataFrame, across: str, as_text: bool = False) -> pd.DataFra
 def with_errors(means: Sequence[float], errors: Sequence[float]) -> list[str]:
     """Means with their standard errors in brackets, to as many places as the typical error needs."""
     known = np.array([error for error in errors if error > 0])
-    places = (
-        int(np.clip(1 - np.floor(np.log10(np.median(known))), 0, 6)) if len(known) else decimals_for(means)
-    )
+    # A typical error of .001 to .003 gets two digits, and one of .003 to .009 gets one.
+    needed = math.ceil(-math.log10(np.median(known) / 3)) if len(known) else decimals_for(means)
+    places = int(np.clip(needed, 0, max(4, decimals_for(means))))
     return [
         fixed(mean, places) + (f" ({fixed(error, places)})" if error >= 0 else "")
         for mean, error in zip(means, errors, strict=True)

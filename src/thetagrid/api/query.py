@@ -70,7 +70,7 @@ def query(
                 tables.append(summary.paired_difference(dataset, name, dim, pair, groups, level, mapper))
             else:
                 tables.append(summary.summarise(dataset, name, groups, confidence, mapper))
-    table = _stack(tables, [summary.column_of(dim) for dim in by])
+    table = _stack(tables, by)
     notes = _notes(dataset, table, chosen, [*by, *difference], list(where))
     return with_notes(summary.widen(table, wide, as_text) if wide else table, notes)
 

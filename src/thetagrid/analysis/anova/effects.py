@@ -15,11 +15,12 @@ from scipy.special import chdtrc, fdtrc
 
 from thetagrid.analysis.anova.observations import Observations
 from thetagrid.errors import InputError
+from thetagrid.tables import fixed, p_value
 
 COLUMNS = [
     *("effect", "ss", "df", "ms", "ss_error", "df_error", "ms_error", "F", "p"),
     *("eta2_partial", "eta2_generalized", "gg_epsilon", "gg_p", "hf_epsilon", "hf_p"),
-    *("mauchly_w", "mauchly_p", "mauchly_p_chisq", "omega2_partial", "omega2_generalized"),
+    *("mauchly_w", "mauchly_p", "mauchly_p_chisq", "eta2", "omega2_partial", "omega2_generalized"),
     *("p_adjusted", "significant", "metric"),
 ]
 
@@ -130,6 +131,7 @@ def _add_tests(table: dict[str, np.ndarray], alpha: float, outcomes: int) -> Non
 def _add_effect_sizes(table: dict[str, np.ndarray], observations: Observations, all_error: float) -> None:
     """The generalised forms are Olejnik and Algina's (2003), with every factor manipulated."""
     subjects = len(observations.values)
+    table["eta2"] = table["ss"] / np.square(observations.values - observations.values.mean()).sum()
     table["eta2_partial"] = table["ss"] / (table["ss"] + table["ss_error"])
     table["eta2_generalized"] = table["ss"] / (table["ss"] + all_error)
     excess = table["ss"] - table["df"] * table["ms_error"]
@@ -149,23 +151,36 @@ def _notes(rows: list[dict[str, Any]], negligible: float) -> list[str]:
     return notes
 
 
+_SIZES = {
+    "eta2": "η²",
+    "eta2_generalized": "η²G",
+    "eta2_partial": "η²p",
+    "omega2_generalized": "ω²G",
+    "omega2_partial": "ω²p",
+}
+_CORRECTIONS = {
+    "mauchly_p": "Mauchly p",
+    "gg_epsilon": "GG ε",
+    "hf_epsilon": "HF ε",
+    "p_adjusted": "adjusted p",
+}
+
+LEGEND = (
+    "η² is the share of all variation; G marks generalised effect sizes, and p partial ones. The adjusted "
+    "p has the Huynh-Feldt (HF) correction, and Bonferroni's for several outcomes; * marks significance."
+)
+
+
 def for_people(table: pd.DataFrame) -> pd.DataFrame:
     """Effect sizes first, because with many replications nearly everything is significant."""
     keys = [name for name in table if name not in COLUMNS] + ["metric"] * (table["metric"].nunique() > 1)
-    sizes = {
-        "eta2_generalized": "η²G",
-        "eta2_partial": "η²p",
-        "omega2_generalized": "ω²G",
-        "omega2_partial": "ω²p",
-    }
-    tests = ["F", "df", "df_error", "p", "mauchly_p", "gg_epsilon", "hf_epsilon", "p_adjusted", "significant"]
-    shown = table[[*keys, "effect", *sizes, *tests]].dropna(axis=1, how="all")
-    return shown.round(dict.fromkeys([*sizes, "gg_epsilon", "hf_epsilon"], 3) | {"F": 2}).rename(
-        columns=sizes
+    shown = table[[*keys, "effect", *_SIZES, "F", "df", "df_error", "p", *_CORRECTIONS]].dropna(
+        axis=1, how="all"
     )
-
-
-LEGEND = (
-    "η² and ω² are generalised (G) and partial (p). p_adjusted is p after the Huynh-Feldt correction, "
-    "and after Bonferroni's if there are several outcomes."
-)
+    for name in shown.columns.intersection([*_SIZES, "F", "p", *_CORRECTIONS]):
+        is_p = name in ("p", "mauchly_p", "p_adjusted")
+        shown[name] = [
+            p_value(value) if is_p else fixed(value, 2 if name == "F" else 3) for value in shown[name]
+        ]
+    shown["p_adjusted"] += np.where(table["significant"], "*", " ")
+    return shown.rename(columns=_SIZES | _CORRECTIONS | {"df_error": "error df"})

@@ -14,7 +14,7 @@ import xarray as xr
 from thetagrid.analysis import layout
 from thetagrid.analysis.layout import REPLICATION
 from thetagrid.analysis.means import Mapper
-from thetagrid.analysis.summary import column_of, summarise
+from thetagrid.analysis.summary import summarise
 from thetagrid.errors import InputError
 from thetagrid.tables import label
 
@@ -98,8 +98,7 @@ def observe_store(dataset: xr.Dataset, metric: str, design: Design, mapper: Mapp
     if design.subject == REPLICATION and design.between:
         notes.append("Conditions share random numbers, which between factors ignore; --within allows for it.")
     table = summarise(dataset, metric, design.names, mapper=mapper)
-    factors = pd.DataFrame({name: table[column_of(name)] for name in design.names})
-    observations = observe(factors, table["mean"].to_numpy(), metric, design)
+    observations = observe(table, table["mean"].to_numpy(), metric, design)
     return replace(observations, notes=notes + observations.notes)
 
 

@@ -16,7 +16,7 @@ from thetagrid.analysis.content import Chart
 from thetagrid.analysis.layout import LENGTH, THETA
 from thetagrid.analysis.means import Mapper
 from thetagrid.analysis.plots import style
-from thetagrid.analysis.summary import column_of, summarise
+from thetagrid.analysis.summary import summarise
 from thetagrid.errors import InputError
 from thetagrid.tables import label
 
@@ -50,12 +50,17 @@ def default_by(dataset: xr.Dataset, metric: str) -> list[str]:
     return x + lines_and_panels(dataset, [dim for dim in [*dims, *own] if dim not in x])
 
 
-def at_full_length(dataset: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
-    """Of several lengths recorded in one pass, the longest; and a note that says so."""
-    if LENGTH in layout.factors_of(dataset) or dataset.sizes.get(LENGTH, 1) == 1:
+def at_full_length(dataset: xr.Dataset, metric: str) -> tuple[xr.Dataset, list[str]]:
+    """Of the lengths recorded in one pass, the longest that most conditions have; and a note that says so."""
+    if LENGTH not in layout.varied(dataset, layout.inner_dims_of(dataset, metric)):
         return dataset, []
-    longest = max(layout.levels_of(dataset, LENGTH))
-    return dataset.sel({LENGTH: [longest]}), [f"At length {label(longest)}, the longest recorded."]
+    first_done = dataset["done"].argmax(layout.REPLICATION)
+    sample = dataset.isel({layout.REPLICATION: np.unique(first_done)})
+    recorded = summarise(sample, metric, [*layout.factors_of(dataset), LENGTH]).dropna(subset="mean")[LENGTH]
+    if recorded.empty:
+        return dataset, []
+    longest = recorded.mode().max()
+    return dataset.sel({LENGTH: [longest]}), [f"At length {label(longest)}."]
 
 
 def combinations(dataset: xr.Dataset, dims: Sequence[str]) -> dict[tuple, str]:
@@ -80,7 +85,8 @@ def metric_chart(
     notes = layout.describe_averaging(dataset, metrics, [*by, layout.REPLICATION])
     if any((table["mcse"] > 0).any() for table in tables):
         notes.insert(0, "Means with 95% Monte Carlo intervals, which may be too narrow to see.")
-    title = " and ".join(metrics) + (f" by {', '.join(by)}" if by else "")
+    title = " and ".join(layout.short_meaning_of(dataset, metric) for metric in metrics)
+    title += f" by {', '.join(by)}" if by else ""
     return Chart(title, lambda: _draw(dataset, dict(zip(metrics, tables, strict=True)), by), " ".join(notes))
 
 
@@ -91,8 +97,7 @@ def _draw(dataset: xr.Dataset, tables: dict[str, pd.DataFrame], by: list[str]) -
     figure, axes = style.panels(list(titles.values()), quantities, "θ" if x == THETA else x or "")
     handles: dict[int, Artist] = {}
     for row, (metric, table) in zip(axes, tables.items(), strict=True):
-        keys = [column_of(dim) for dim in by[1:]]
-        for key, points in table.groupby([*keys, "metric"], sort=False):
+        for key, points in table.groupby([*by[1:], "metric"], sort=False):
             line, axis = lines.index(key[:-1][:1]), row[list(titles).index(key[1:-1])]
             handles[line] = _series(axis, dataset, x, points, line, len(lines))
         for axis in row:
@@ -108,7 +113,7 @@ def _series(
     axis: Axes, dataset: xr.Dataset, x: str | None, points: pd.DataFrame, line: int, lines: int
 ) -> Artist:
     look = style.series_style(line, markers=len(points) <= _MOST_MARKED_POINTS)
-    positions: Any = points[column_of(x)] if x else [0]
+    positions: Any = points[x] if x else [0]
     if x and not is_numeric(dataset, x):
         # Named levels have no order for a line to follow.
         positions = dataset.get_index(x).get_indexer(positions) + (line - (lines - 1) / 2) * 0.4 / lines
@@ -157,6 +162,6 @@ def _along_theta(
     title: str, dataset: xr.Dataset, metrics: list[str], by: Sequence[str], mapper: Mapper
 ) -> Chart:
     layout.check_metrics(dataset, metrics)
-    dataset, notes = (dataset, []) if LENGTH in by else at_full_length(dataset)
+    dataset, notes = (dataset, []) if LENGTH in by else at_full_length(dataset, metrics[0])
     chart = metric_chart(dataset, metrics, by and [THETA, *(dim for dim in by if dim != THETA)], mapper)
     return Chart(title, chart.draw, " ".join([*notes, chart.note]))

@@ -85,9 +85,9 @@ def panels(titles: Sequence[str], quantities: Sequence[str], x_label: str) -> tu
     columns = math.ceil(len(titles) / bands)
     rows = bands * len(quantities)
     size = (
-        (6.4, 3.6 if rows == 1 else 2.5 * rows)
+        (5.4, 3.5 if rows == 1 else 2.5 * rows)
         if columns == 1
-        else (min(3.1 * columns + 1.2, 9.5), 2.3 * rows + 0.6)
+        else (min(3.1 * columns + 0.4, 8.6), 2.3 * rows + 0.6)
     )
     figure = Figure(figsize=size, layout="constrained")
     grid = figure.add_gridspec(rows, columns)
@@ -101,6 +101,8 @@ def panels(titles: Sequence[str], quantities: Sequence[str], x_label: str) -> tu
         if column == 0:
             axis.set_ylabel(wrapped(quantities[quantity]))
         axis.tick_params(labelleft=column == 0)
+        if x_label == "θ":
+            axis.locator_params("x", steps=[1, 2, 5, 10], min_n_ticks=4)
         if quantity == len(quantities) - 1 and panel + columns >= len(titles):
             axis.set_xlabel(x_label)
     return figure, axes
@@ -109,7 +111,7 @@ def panels(titles: Sequence[str], quantities: Sequence[str], x_label: str) -> tu
 def add_legend(figure: Figure, handles: Mapping[str, Artist], title: str = "") -> None:
     """Outside the panels, where it hides no data."""
     if len(handles) > 1:
-        names = [wrapped(name, 24) for name in handles]
+        names = [wrapped(name, 36) for name in handles]
         legend = figure.legend(
             list(handles.values()),
             [""] * len(names),
@@ -120,6 +122,11 @@ def add_legend(figure: Figure, handles: Mapping[str, Artist], title: str = "") -
         # Set afterwards, because some versions of matplotlib drop a name that starts with an underscore.
         for text, name in zip(legend.get_texts(), names, strict=True):
             text.set_text(name)
+        (width, height), needed = (
+            figure.get_size_inches(),
+            np.array(legend.get_window_extent().size) / figure.dpi,
+        )
+        figure.set_size_inches(width + needed[0], max(height, needed[1] + 0.2))
 
 
 def zero_line(axis: Axes) -> None:

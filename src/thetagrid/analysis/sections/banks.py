@@ -19,7 +19,7 @@ def build(results: Results) -> Section | None:
         [
             replace(
                 information_chart(results.banks),
-                note="As in the first replication. A large study shows a sample.",
+                note="As in the first replication, for up to a dozen banks.",
             ),
             replace(options, title=f"{options.title}: {name}") if name else options,
         ],

@@ -34,7 +34,7 @@ def build(results: Results) -> Section | None:
             continue
         if len(table) > _MOST_EFFECTS:
             notes.append(f"These are the {_MOST_EFFECTS} largest of {len(table)} effects.")
-        table = table.nlargest(_MOST_EFFECTS, "eta2_generalized")
-        title = f"Effects on {metric}, largest first"
+        table = table.nlargest(_MOST_EFFECTS, "eta2")
+        title = f"{layout.short_meaning_of(dataset, metric)}: effects, largest first"
         parts.append(Table(title, table, for_people(table), " ".join(observations.notes + notes)))
     return Section("Effect sizes", parts)

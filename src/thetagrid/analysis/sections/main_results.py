@@ -8,7 +8,7 @@ from thetagrid.analysis.content import Chart, Results, Section, Table
 from thetagrid.analysis.layout import LENGTH, REPLICATION
 from thetagrid.analysis.means import Mapper
 from thetagrid.analysis.plots.metrics import at_full_length, metric_chart
-from thetagrid.analysis.summary import column_of, spread, summarise, widen, with_errors
+from thetagrid.analysis.summary import spread, summarise, widen, with_errors
 
 ORDER = 20
 
@@ -36,20 +36,24 @@ def build(results: Results) -> Section | None:
     ):
         table = summarise(dataset, first, [*factors, LENGTH], mapper=mapper)
         shown = widen(table, LENGTH, as_text=True).drop(columns="metric")
-        parts.append(Table(f"{layout.meaning_of(dataset, first)}, at each length", table, shown, _BRACKETS))
+        parts.append(
+            Table(f"{layout.short_meaning_of(dataset, first)} at each length", table, shown, _BRACKETS)
+        )
     if layout.design_dims(dataset, first):
         parts.append(metric_chart(dataset, [first], mapper=mapper))
     return Section("Results", parts)
 
 
 def _means(dataset: xr.Dataset, metrics: list[str], by: list[str], mapper: Mapper) -> Table:
-    dataset, notes = at_full_length(dataset)
-    tables = [summarise(dataset, metric, by, mapper=mapper).assign(row=0) for metric in metrics]
+    dataset, notes = at_full_length(dataset, metrics[0])
+    tables = [summarise(dataset, metric, by, mapper=mapper).assign(_row=0) for metric in metrics]
     table = pd.concat([each.assign(cell=with_errors(each["mean"], each["mcse"])) for each in tables])
-    keys = ["row", *map(column_of, by)]
-    shown = spread(table, keys, "metric", "cell").drop(columns="row")
-    shown = shown.rename(columns={f"metric={metric}": metric for metric in metrics})
+    keys = ["_row", *by]
+    shown = spread(table, keys, "metric", "cell").drop(columns="_row")
+    shown = shown.rename(
+        columns={f"metric={metric}": layout.short_meaning_of(dataset, metric) for metric in metrics}
+    )
     shown["n"] = table.groupby(keys, sort=False)["n"].max().to_numpy()
     notes += [_BRACKETS, *layout.describe_averaging(dataset, metrics, [*by, REPLICATION])]
-    notes += [f"{metric}: {layout.meaning_of(dataset, metric)}." for metric in metrics]
+    notes += [f"Coverage: {layout.meaning_of(dataset, 'coverage')}."] if "coverage" in metrics else []
     return Table(f"Means by {' and '.join(by)}" if by else "Means", table, shown, " ".join(notes))

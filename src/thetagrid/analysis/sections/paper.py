@@ -26,5 +26,9 @@ def build(results: Results) -> Section | None:
     ]
     return Section(
         _TITLE,
-        [f"{comparison.title}. Tables and figures have the paper's numbers.", *tables, *comparison.figures],
+        [
+            f"{comparison.title}. Tables and figures are numbered as in the paper.",
+            *tables,
+            *comparison.figures,
+        ],
     )
