@@ -99,6 +99,8 @@ def test_options_and_keys_give_the_categories():
         ("person,V1\nann,1\n", "no column is named after an item"),
         ("person,007,Q3\nann,1,1\nbob,1\n", "row 3: 2 cells under a header of 3"),
         ('person,Q3,note\nann,1,"odd\nbob,1,fine\n', "row 2: a quotation mark is left open"),
+        ("person,Q3\nann,1\nTotal,1\n", "row 3, column 'person': 'Total' is not a person"),
+        ("person,Q3\nann,1\nbob,1\nExported today\n", "row 4: 1 cells under a header of 2"),
         ("person,Q3\n", "no rows"),
     ],
 )
@@ -120,6 +122,8 @@ def test_raw_options(caplog):
     assert options.labels == (("2", "10"), ("A", "B"), ("0", "1"))
     assert options.codes.tolist() == [[1, 1, 1], [0, 0, -1], [0, 1, 0]]
     assert "left out: name" in caplog.text
+    with pytest.raises(InputError, match="person 'b', item 'Q1': 'OMIT' is unlike"):
+        read_options(source("id,Q1\na,1\nb,omit\n"))
     with pytest.raises(InputError, match="lack a header"):
         read_options(source("1,0,1\n0,0,1\n"))
 

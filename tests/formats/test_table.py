@@ -9,7 +9,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import random_bank
 
@@ -135,6 +135,7 @@ def damaged(draw):
 
 
 @settings(max_examples=400)
+@example(b"\x0b")
 @given(st.binary(max_size=60) | JUMBLES | damaged())
 def test_any_bytes_give_a_result_or_a_message(data):
     bank = random_bank(0, 2)
@@ -152,6 +153,13 @@ def test_any_bytes_give_a_result_or_a_message(data):
 def test_one_accent_in_a_long_file_is_decoded_rightly(encoding, name):
     text = "person,theta\n" + "".join(f"p{row},0.5\n" for row in range(3000)) + f"{name},1\n"
     assert read_abilities(Source("file", text.encode(encoding)))[0][-1] == name
+
+
+@given(st.text(st.characters(categories=["L", "S"]), min_size=1, max_size=4), st.integers(1, 400))
+def test_utf8_is_never_taken_for_windows_1252(name, rows):
+    text = "person,theta\n" + "".join(f"p{name}{row},−1.885\n" for row in range(rows))
+    persons, theta = read_abilities(Source("file", text.encode()))
+    assert (persons[0], theta[0]) == (f"p{name}0", -1.885)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from thetagrid.formats import cells, limits
-from thetagrid.formats.answers import PERSON_COLUMNS
+from thetagrid.formats.answers import PERSON_COLUMNS, read_persons
 from thetagrid.formats.source import TableLike
 from thetagrid.formats.table import Table, read_table
 
@@ -19,7 +19,7 @@ def read_abilities(source: TableLike) -> tuple[np.ndarray | None, np.ndarray]:
     column = table.find(*_THETA_COLUMNS)
     if column is None:
         column = _only_numeric(table, person)
-    persons = None if person is None else table.identifiers(person, "person")
+    persons = None if person is None else read_persons(table, person)
     return persons, table.numbers(column, required=True)
 
 

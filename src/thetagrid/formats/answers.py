@@ -24,6 +24,7 @@ PERSON_COLUMNS = (
 )
 _ITEM_COLUMNS = _with_id("item", "question")
 _RESPONSE_COLUMNS = ("response", "resp", "answer", "option", "category", "score", "value")
+_NOT_PERSONS = ("total", "totals", "sum", "mean", "average", "key", "answer key")
 _BYTES_PER_PERSON = 200
 
 
@@ -52,6 +53,14 @@ def read_answers(source: TableLike, item_ids: Collection[str] = ()) -> Answers:
     return _long(table, item, response)
 
 
+def read_persons(table: Table, column: int) -> np.ndarray:
+    persons = table.identifiers(column, "person")
+    for row in (0, len(persons) - 1):
+        if fold(persons[row]) in _NOT_PERSONS:
+            raise table.error(f"{quoted(persons[row])} is not a person. Remove the row.", row, column)
+    return persons
+
+
 def check_size(table: Table, persons: int, items: int) -> None:
     limits.require_within(table.name, persons, limits.MOST_EXAMINEES, "examinees")
     limits.require_within(table.name, persons * items, limits.MOST_RESPONSES, "examinees × items")
@@ -67,7 +76,7 @@ def _wide(table: Table, known: set[str]) -> Answers:
     if person is None:
         persons = np.arange(1, len(table) + 1).astype(str).astype(object)
     else:
-        persons = table.identifiers(person, "person")
+        persons = read_persons(table, person)
     columns = [column for column in range(len(table.header)) if column not in (person, table.row_names)]
     items = [table.header[column] if table.has_header else str(column + 1) for column in columns]
     return Answers(

@@ -2,7 +2,7 @@
 
 from thetagrid.errors import suggest
 from thetagrid.formats.bank_columns import BankColumns
-from thetagrid.formats.cells import is_blank, quoted, split_list
+from thetagrid.formats.cells import is_blank, is_number, option_label, quoted, split_list
 from thetagrid.formats.keys import key_problem
 from thetagrid.formats.table import Table
 from thetagrid.irt.bank import Bank
@@ -15,6 +15,8 @@ def read_labels(table: Table, columns: BankColumns) -> dict[str, list[str]]:
     for name, column in columns.labels.items():
         # A content area may well be called NA.
         texts = [text if name == "content" or not is_blank(text) else "" for text in table.text(column)]
+        if name == "key":
+            texts = [option_label(text) if is_number(text) else text for text in texts]
         if any(texts):
             labels[name] = texts if name == "content" else ["|".join(split_list(text)) for text in texts]
     return labels

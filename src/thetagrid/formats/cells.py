@@ -2,6 +2,8 @@
 
 import math
 import re
+import unicodedata
+from collections.abc import Sequence
 
 _BLANKS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "."])
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
@@ -45,6 +47,7 @@ def doubtful_mark(text: str) -> str:
 
 def option_label(text: str) -> str:
     """One spelling for a response: `b` is `B`, and `2.0` is `2`."""
+    text = unicodedata.normalize("NFKC", text)
     number = to_number(text)
     return str(int(number)) if number.is_integer() else fold(text).upper()
 
@@ -57,3 +60,8 @@ def split_list(text: str) -> list[str]:
 def quoted(text: str) -> str:
     """A cell as messages show it."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def some(names: Sequence[str]) -> str:
+    """The first few names, for a message."""
+    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")

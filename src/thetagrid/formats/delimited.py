@@ -33,10 +33,11 @@ def from_text(source: Source, expected: Expected) -> Sheet:
 
 
 def _as_utf8(source: Source) -> bytes:
-    # Tables are not prose, so no encoding is ruled out for looking messy.
-    match = charset_normalizer.from_bytes(
+    # Tables are not prose, so how messy a decoding looks tells nothing: take the strictest that fits.
+    matches = charset_normalizer.from_bytes(
         source.data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
-    ).best()
+    )
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in str(match):
         raise InputError(
             f"{source.name}: neither a workbook nor text in UTF-8, UTF-16 or Windows-1252. "
@@ -51,7 +52,7 @@ def _sheet(name: str, data: bytes, expected: Expected) -> Sheet:
     if expected.most_rows and line_count > 2 * expected.most_rows + ROWS_SEARCHED:
         limits.require_within(name, line_count, expected.most_rows, "rows")
     lines = list(itertools.islice(_lines(data), ROWS_SEARCHED))
-    if not any(line.strip(_SEPARATORS + '\r\n"') for line in lines):
+    if not any(re.search(r'[^\s;,|"]', line) for line in lines):
         raise InputError(f"{name}: the file is empty, or its first {ROWS_SEARCHED} rows are.")
     separator = _separator(lines, expected)
     top = list(_rows(lines, separator))
@@ -102,6 +103,8 @@ def _separator(lines: list[str], expected: Expected) -> str:
         except csv.Error:  # a long row makes one cell that is too long
             return (-1, 0)
         start = find_start(rows, expected)
+        if expected.is_data(rows[start]):
+            return (1, 0)
         width, widths = len(rows[start]), Counter(map(len, rows[start + 1 :]))
         agreeing = widths[width] + widths[width + 1]
         # Titles have spaces too, so a space must split the data as it splits the header.
@@ -110,8 +113,9 @@ def _separator(lines: list[str], expected: Expected) -> str:
         return expected.matches(rows[start]), 1 + agreeing
 
     # One column of numbers with decimal commas would pass for two columns.
-    words = [line.strip() for line in lines if line.strip() and not _DECIMAL_COMMA.fullmatch(line.strip())]
-    if words and not any(separator in words[-1] for separator in "\t;,|"):
+    texts = [line.strip() for line in lines if line.strip()]
+    is_split = [bool(re.search("[\t;,|]", text)) for text in texts if not _DECIMAL_COMMA.fullmatch(text)]
+    if is_split and not is_split[-1] and 2 * sum(is_split) <= len(texts):
         return max("\t ", key=fit)
     return max(_SEPARATORS, key=fit)
 

@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from thetagrid.errors import InputError, suggest
-from thetagrid.formats import cells, limits
 from thetagrid.formats.answers import Answers, check_size, id_pattern, missing_test, read_answers, spellings
-from thetagrid.formats.cells import fold, option_label, quoted
+from thetagrid.formats.cells import fold, option_label, quoted, some
 from thetagrid.formats.keys import CODINGS, category_of_label
+from thetagrid.formats.raw_options import Options, read_options
 from thetagrid.formats.source import TableLike
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.models import MISSING
+
+__all__ = ["Options", "Responses", "read_options", "read_responses"]
 
 _log = logging.getLogger("thetagrid")
 _INVALID = -2
@@ -23,13 +25,6 @@ _TELLING_COUNT = 30
 class Responses(NamedTuple):
     persons: np.ndarray
     categories: np.ndarray  # int8, by person and bank item; MISSING where there is no answer
-
-
-class Options(NamedTuple):
-    persons: np.ndarray
-    items: tuple[str, ...]
-    codes: np.ndarray  # int8, by person and item: a position in the item's labels, or MISSING
-    labels: tuple[tuple[str, ...], ...]  # those that occur; numbers in order, then words in order
 
 
 def read_responses(
@@ -119,72 +114,9 @@ def _match_items(answers: Answers, bank: Bank) -> dict[int, int]:
         )
     if not matched:
         raise table.error(
-            f"no column is named after an item of the bank ({_some(bank.ids)}), and there are no columns "
-            f"'person', 'item' and 'response'. The header has: {_some(table.header)}."
+            f"no column is named after an item of the bank ({some(bank.ids)}), and there are no columns "
+            f"'person', 'item' and 'response'. The header has: {some(table.header)}."
         )
     if unknown and (like_items or absent):
-        _log.warning(f"{table.name}: not in the bank, so left out: {_some(unknown)}.")
+        _log.warning(f"{table.name}: not in the bank, so left out: {some(unknown)}.")
     return matched
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
-
-
-def read_options(source: TableLike, *, missing: Sequence[str] = (), ignore: Sequence[str] = ()) -> Options:
-    """Responses, wide or long, without a bank. `ignore` names columns that are not items.
-
-    Columns that cannot be items, such as names and dates, are left out with a warning.
-    """
-    answers = read_answers(source)
-    table, is_missing = answers.table, missing_test(missing, source)
-    _check_item_names(answers, ignore)
-    ignored = set(map(fold, ignore))
-    codes = np.empty((len(answers.items), len(answers.persons)), dtype=np.int8)
-    options: dict[int, list[str]] = {}
-    for position, name in enumerate(answers.items):
-        if fold(name) in ignored:
-            continue
-        raw, texts = answers.coded(position)
-        labels = [None if is_missing(text) else option_label(text) for text in texts]
-        options[position] = sorted({label for label in labels if label is not None}, key=_natural_order)
-        if len(options[position]) <= limits.MOST_CATEGORIES:
-            code_of: dict[str | None, int] = {label: code for code, label in enumerate(options[position])}
-            codes[position] = np.array([code_of.get(label, MISSING) for label in labels], np.int8)[raw]
-    kept = _item_columns(options)
-    if not kept:
-        raise table.error(f"no column holds responses: an item has at most {limits.MOST_CATEGORIES} options.")
-    if left_out := [answers.items[position] for position in sorted(options.keys() - set(kept))]:
-        _log.warning(f"{table.name}: not responses, so left out: {_some(left_out)}.")
-    limits.require_within(table.name, len(kept), limits.MOST_ITEMS, "items")
-    items = tuple(answers.items[position] for position in kept)
-    labels_by_item = tuple(tuple(options[position]) for position in kept)
-    return Options(answers.persons, items, np.ascontiguousarray(codes[kept].T), labels_by_item)
-
-
-def _check_item_names(answers: Answers, ignore: Sequence[str]) -> None:
-    table, seen = answers.table, set()
-    for position, name in enumerate(answers.items):
-        if not name:
-            raise table.error("the column has no name.", column=answers.place(0, position)[1])
-        if name in seen:
-            raise table.error(f"item {quoted(name)} appears twice. Does the file lack a header?")
-        seen.add(name)
-    for name in ignore:
-        if fold(name) not in map(fold, seen):
-            raise table.error(f"no column '{name}' to ignore. {suggest(name, answers.items)}")
-
-
-def _natural_order(label: str) -> tuple[bool, float, str]:
-    return (False, cells.to_number(label), "") if cells.is_number(label) else (True, 0, label)
-
-
-def _item_columns(options: dict[int, list[str]]) -> list[int]:
-    """Not those with too many values, nor those of words or decimals among columns of codes."""
-
-    def has_codes(labels: list[str]) -> bool:
-        return not labels or any(len(label) == 1 or label.isdigit() for label in labels)
-
-    few = [position for position, labels in options.items() if len(labels) <= limits.MOST_CATEGORIES]
-    coded = [position for position in few if has_codes(options[position])]
-    return coded if 2 * len(coded) > len(few) else few
