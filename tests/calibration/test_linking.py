@@ -84,7 +84,16 @@ def test_anchors_must_exist_and_have_the_same_options():
         thetagrid.link(mine, theirs.assign(id=list("uvw")))
 
 
-def test_true_abilities_give_the_unit_and_estimates_the_direction():
-    theta = np.array([1.0, 1.0, 5.0, 5.0])
-    assert to_abilities(np.array([-0.4, -0.6, 0.3, 0.7]), theta) == (2, 3)
-    assert to_abilities(np.array([0.4, 0.6, -0.3, -0.7]), theta) == (-2, 3)
+@pytest.mark.parametrize("link", [Link(1.9, 0.4), Link(-0.7, -1.0)])
+def test_the_link_to_true_abilities_maximises_the_likelihood(draw, link):
+    bank = random_bank(4, 20)
+    theta = link.slope * np.random.default_rng(1).normal(0.2, 0.9, 1000) + link.intercept
+    choices = draw(rescaled(bank, link), theta, missing=0.2)
+    person, item = np.nonzero(choices >= 0)
+
+    def loss(x):
+        return -np.log(bank.probabilities((theta - x[1]) / x[0])[item, choices[person, item], person]).sum()
+
+    found = to_abilities(bank, choices, theta)
+    assert found == pytest.approx(optimize.minimize(loss, link, method="Nelder-Mead").x, abs=2e-3)
+    assert found == pytest.approx(link, abs=0.06)

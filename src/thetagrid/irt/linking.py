@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from thetagrid.errors import InputError
+from thetagrid.irt import curves
 from thetagrid.irt.bank import Bank
-from thetagrid.irt.models import LOGISTIC, NOMINAL
+from thetagrid.irt.models import LOGISTIC, MISSING, NOMINAL
 
 METHODS = ("stocking-lord", "mean-sigma")
 _TARGET_THETA = np.linspace(-4, 4, 41)
+_BIN_WIDTH = 0.03
+_MOST_STEPS = 200
 
 
 class Link(NamedTuple):
@@ -38,13 +41,38 @@ def rescaled(bank: Bank, link: Link) -> Bank:
     return replace(bank, parameters=parameters)
 
 
-def to_abilities(estimates: np.ndarray, true_theta: np.ndarray) -> Link:
-    """From a calibration's scale, on which its sample has mean 0 and SD 1, to that sample's true θ.
+def to_abilities(bank: Bank, responses: np.ndarray, true_theta: np.ndarray) -> Link:
+    """The link under which people's responses are likeliest at their true θ, by Fisher scoring.
 
-    `estimates` give the direction alone: their spread is shrunk or inflated by error.
+    Matching the sample's mean and SD would lean on people beyond the items' reach, whom a calibration
+    places by its prior alone.
     """
-    agreement = (estimates * (true_theta - true_theta.mean())).sum()
-    return Link(float(np.copysign(true_theta.std(), agreement)), float(true_theta.mean()))
+    mean, sd = true_theta.mean(), true_theta.std()
+    z, counts = _counts_by_ability(responses, (true_theta - mean) / sd, bank.categories.max())
+    design = np.stack([z, np.ones_like(z)])
+    upward, downward = ((counts * curves.log_probabilities(bank.items, sign * z)).sum() for sign in (1, -1))
+    line = np.array([1.0 if upward >= downward else -1.0, 0.0])  # from z to the bank's scale
+    for _ in range(_MOST_STEPS):
+        probability, score, _ = curves.curves(bank.items, line[0] * z + line[1])
+        information = (counts.sum(axis=1, keepdims=True) * probability * score**2).sum(axis=(0, 1))
+        gradient = np.einsum("vq,q->v", design, (counts * score).sum(axis=(0, 1)))
+        step = np.linalg.solve(np.einsum("vq,wq->vw", design * information, design), gradient)
+        line += step / (1 + np.abs(step).max())
+        if np.abs(step).max() < 1e-8:
+            return Link(float(sd / line[0]), float(mean - sd * line[1] / line[0]))
+    raise InputError("the responses follow the true abilities too loosely to link by them.")
+
+
+def _counts_by_ability(
+    responses: np.ndarray, z: np.ndarray, categories: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean z of narrow bins, and the responses by item, category and bin."""
+    _, bins, sizes = np.unique(np.round(z / _BIN_WIDTH), return_inverse=True, return_counts=True)
+    cells = (column.astype(np.int64) - MISSING for column in responses.T)
+    counts = [
+        np.bincount(cell * len(sizes) + bins, minlength=(categories + 1) * len(sizes)) for cell in cells
+    ]
+    return np.bincount(bins, z) / sizes, np.reshape(counts, (-1, categories + 1, len(sizes)))[:, 1:]
 
 
 def find_link(source: Anchors, target: Anchors, method: str) -> Link:

@@ -151,6 +151,43 @@ class PeakInformationBank(BankSource):
         return round(brentq(excess, widest / self.categories, widest * 1.01, xtol=1e-13), 10)
 
 
+class FactorBank(BankSource):
+    """De Ayala's Study 2 items: z = λθ + √(1 - λ²)·e is cut into categories, and the top one is the key.
+
+    They only generate answers, so the experiment needs a `[calibration]` table.
+    """
+
+    generator: str = "factor"
+    items: ItemCount = 150
+    loading: AnyDistribution = Uniform(distribution="uniform", low=0.62, high=0.84)
+    """λ, between 0 and 1."""
+    top_cut: AnyDistribution = Uniform(distribution="uniform", low=-1.5, high=1.5)
+    """The z above which an answer is right."""
+    gaps: Annotated[tuple[Positive, ...], Field(max_length=98)] = (0.5, 0.5)
+    """From each cut point to the next below. An item has two categories more than gaps."""
+    fresh: bool = False
+    """Draw a new bank in each replication."""
+
+    @model_validator(mode="after")
+    def _possible_loadings(self) -> Self:
+        low, high = self.loading.support()
+        if low <= 0 or high >= 1:
+            raise SettingError("loading", "must stay between 0 and 1. Bound it with low and high.")
+        return self
+
+    @property
+    def varies(self) -> bool:
+        return self.fresh
+
+    def make(self, inputs: Inputs, seed: int, replication: int) -> Bank:
+        key = streams.branch(streams.stream(seed, "bank", self.stated()), np.array([replication]))
+        first, second = streams.uniform(key, np.arange(2 * self.items).reshape(2, -1, 1))
+        loading, cuts = self.loading.draw(first), self.top_cut.draw(second) - np.cumsum([0, *self.gaps])[::-1]
+        parameters = np.hstack([loading / np.sqrt(1 - loading**2), cuts / loading])
+        keys = {"key": [str(len(self.gaps) + 1)] * self.items}
+        return Bank.of(item_ids(self.items), ["OGIVE"] * self.items, parameters, keys)
+
+
 class CombinedBank(BankSource):
     """Several banks as one, such as generated items of different models. Ids get their part's number."""
 
@@ -191,6 +228,7 @@ class CombinedBank(BankSource):
 GENERATORS: dict[str, type[BankSource]] = {
     "random": RandomBank,
     "peak-information": PeakInformationBank,
+    "factor": FactorBank,
     "combined": CombinedBank,
 }
 

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from thetagrid.compiled import inline
-from thetagrid.irt.models import graded, logistic, nominal, partial_credit
+from thetagrid.irt.models import graded, logistic, nominal, ogive, partial_credit
 
-FAMILIES = (logistic, nominal, partial_credit, graded)
-LOGISTIC, NOMINAL, PARTIAL_CREDIT, GRADED = range(len(FAMILIES))
+FAMILIES = (logistic, nominal, partial_credit, graded, ogive)
+LOGISTIC, NOMINAL, PARTIAL_CREDIT, GRADED, OGIVE = range(len(FAMILIES))
 FAMILY_OF_MODEL = {
     "1PL": LOGISTIC,
     "2PL": LOGISTIC,
@@ -27,6 +27,7 @@ FAMILY_OF_MODEL = {
     "PCM": PARTIAL_CREDIT,
     "RSM": PARTIAL_CREDIT,
     "GRM": GRADED,
+    "OGIVE": OGIVE,
 }
 # Responses are int8, with this for "not answered".
 MISSING = -1
@@ -53,6 +54,8 @@ def evaluate(items: Items, item: int, theta: float, derivatives: bool, out: np.n
         logistic.evaluate(parameters, theta, derivatives, out)
     elif family == GRADED:
         graded.evaluate(parameters, categories, theta, derivatives, out)
+    elif family == OGIVE:
+        ogive.evaluate(parameters, categories, theta, derivatives, out)
     else:
         if family == NOMINAL:
             nominal.evaluate(parameters, categories, theta, out)
