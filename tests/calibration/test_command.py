@@ -62,7 +62,7 @@ def test_every_coding_gives_one_bank_that_reads_its_own_file(
     np.testing.assert_array_equal(read_responses(file, bank, missing=[labels[-1]]).categories, expected)
     undeclared = cli("calibrate", file, "--model", model, "--key", key)
     assert undeclared.code == 2
-    assert f"item 'Q3' has the response '{labels[-1]}'" in undeclared.err
+    assert all(part in undeclared.err for part in ("item 'Q3'", f"'{labels[-1]}'", "--missing"))
 
 
 PAIRS = list(zip(ITEMS, KEY, strict=True))

@@ -14,7 +14,7 @@ from thetagrid.formats.answer_key import KeyLike, key_file, read_key
 from thetagrid.formats.banks import bank_table, write_bank
 from thetagrid.formats.option_sets import RawAnswers, item_models, raw_answers
 from thetagrid.formats.outputs import refuse_to_overwrite
-from thetagrid.formats.responses import read_options
+from thetagrid.formats.raw_options import read_options
 from thetagrid.formats.source import TableLike
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.calibration import fit as estimation
@@ -60,8 +60,6 @@ def calibrate(
     if out is not None:
         refuse_to_overwrite(out, responses, key_file(key))
     place = os.fspath(responses) if isinstance(responses, str | os.PathLike) else "the responses"
-    if isinstance(responses, np.ndarray) and not missing:
-        missing = [str(MISSING)]
     read = read_options(responses, missing=missing, ignore=ignore)
     models = item_models(model, read.items)
     keys = [""] * len(models) if key is None else read_key(key, read.items)

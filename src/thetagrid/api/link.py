@@ -7,6 +7,7 @@ import pandas as pd
 
 from thetagrid.errors import InputError, suggest
 from thetagrid.formats.banks import bank_table, key_categories, read_bank, write_bank
+from thetagrid.formats.cells import some
 from thetagrid.formats.outputs import refuse_to_overwrite
 from thetagrid.formats.source import TableLike
 from thetagrid.irt import linking
@@ -34,7 +35,7 @@ def link(
     mine, theirs = read_bank(bank), read_bank(target)
     common = sorted(set(mine.ids) & set(theirs.ids))
     if unlike := _with_other_options(mine, theirs, common):
-        _log.warning(f"Not used for the link, since their options differ: {', '.join(unlike)}.")
+        _log.warning(f"Not used for the link, since their options differ: {some(unlike)}.")
         common = sorted(set(common) - set(unlike))
     if not common:
         raise InputError(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from thetagrid.formats.cells import some
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.grid import NormalPrior
 from thetagrid.simulation import streams
@@ -141,6 +142,6 @@ class PoolSettings(Settings):
         fate = "left out of the pool" if self.pool else "replaced by copies of the nearest items"
         message = (
             f"In replication {replication}, {len(lost)} of {len(truth)} items could not be calibrated "
-            f"({', '.join(lost[:8])}). In every replication, such items are {fate}."
+            f"({some(lost)}). In every replication, such items are {fate}."
         )
         inputs.remember(("losses", key), lambda: logging.getLogger("thetagrid").warning(message))
