@@ -15,7 +15,7 @@ from thetagrid.irt import curves
 from thetagrid.irt.calibration import latent
 from thetagrid.irt.calibration.blocks import Block
 from thetagrid.irt.calibration.coding import Status
-from thetagrid.irt.calibration.expectation import Expectation, expect
+from thetagrid.irt.calibration.expectation import Expectation, Logs, expect
 from thetagrid.irt.calibration.maximisation import Evidence, maximise
 from thetagrid.irt.models import MISSING
 
@@ -25,6 +25,7 @@ _LARGEST_VALUE = 200.0
 _REACH = 6.0
 _FEWEST_NODES, _MOST_NODES = 61, 801
 _SPACING_IN_SDS = 1.3
+_NOBODY = 1e-10
 _MEMORY = 10
 _TOLERATED_LOSS = 0.01
 
@@ -54,13 +55,13 @@ class Problem:
     def density(self, vector: np.ndarray) -> latent.Density:
         return latent.Density(vector[self.shape_start :], self.nodes)
 
-    def tabulate(self, vector: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    def tabulate(self, vector: np.ndarray) -> tuple[list[np.ndarray], Logs]:
         """Probabilities by block, and their logs in one table. Items in no block count for nothing."""
         tables = [block.probabilities(vector[block.places], self.nodes) for block in self.blocks]
         logs = aligned_zeros(self.responses.shape[1], self.categories, len(self.nodes))
         for block, table in zip(self.blocks, tables, strict=True):
             logs[block.rows, : block.categories, : len(self.nodes)] = np.log(table)
-        return tables, logs
+        return tables, Logs.of(self.density(vector).log_weights, logs)
 
     @property
     def categories(self) -> int:
@@ -68,7 +69,7 @@ class Problem:
 
     def evidence(self, vector: np.ndarray) -> tuple[list[Evidence], Expectation]:
         tables, logs = self.tabulate(vector)
-        expectation = expect(self.responses, self.density(vector).log_weights, logs)
+        expectation = expect(self.responses, logs)
         return [
             Evidence(block, table, expectation.counts[block.rows, : block.categories])
             for block, table in zip(self.blocks, tables, strict=True)
@@ -76,7 +77,10 @@ class Problem:
 
     def cycle(self, vector: np.ndarray) -> Cycle:
         evidence, (_, people, log_likelihood) = self.evidence(vector)
-        improved = maximise(vector, evidence, self.nodes)
+        first, last = np.flatnonzero(people > _NOBODY)[[0, -1]]
+        occupied = slice(first, last + 1)
+        evidence = [Evidence(block, *(each[..., occupied] for each in tables)) for block, *tables in evidence]
+        improved = maximise(vector, evidence, self.nodes[occupied])
         resistance = sum((block.slope_precision * improved[block.places] ** 2).sum() for block in self.blocks)
         density = self.density(vector)
         mean, sd, improved[self.shape_start :] = density.refit(people, resistance)

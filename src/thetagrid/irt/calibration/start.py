@@ -5,7 +5,7 @@ import numpy as np
 from thetagrid.compiled.simd import aligned
 from thetagrid.irt.calibration.blocks import Block
 from thetagrid.irt.calibration.coding import NO_KEY, right_or_wrong
-from thetagrid.irt.calibration.expectation import expect
+from thetagrid.irt.calibration.expectation import Logs, expect
 
 _POLES = np.array([-1.0, 1.0])
 _MOST_ROUNDS = 50
@@ -36,7 +36,8 @@ def _reciprocal_averages(responses: np.ndarray, tallies: np.ndarray) -> np.ndarr
     faint = 0.1 / np.sqrt(tallies.sum() / len(responses) * len(tallies))
     scores = ranks
     for _ in range(_MOST_ROUNDS):
-        counts = expect(responses, np.log([0.5, 0.5]), aligned(faint * scores[..., None] * _POLES)).counts
+        logs = Logs.of(np.log([0.5, 0.5]), aligned(faint * scores[..., None] * _POLES))
+        counts = expect(responses, logs).counts
         former, scores = scores, _normalised(np.diff(counts)[..., 0] / (tallies + 1), tallies)
         if np.abs(scores - former).max() < 0.01:
             break

@@ -12,7 +12,7 @@ import numpy as np
 from thetagrid.compiled import kernel
 from thetagrid.compiled.simd import WIDTH, aligned, aligned_zeros, load, splat, total
 from thetagrid.irt.calibration.em import Problem
-from thetagrid.irt.calibration.expectation import posterior_window
+from thetagrid.irt.calibration.expectation import Logs, posterior_window
 from thetagrid.irt.calibration.maximisation import Evidence
 from thetagrid.irt.models import MISSING
 
@@ -23,15 +23,9 @@ _DELTA = 1e-6
 
 
 @kernel
-def _posteriors(
-    log_weights: np.ndarray,
-    log_probability: np.ndarray,
-    responses: np.ndarray,
-    windows: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _posteriors(logs: Logs, responses: np.ndarray, windows: np.ndarray, out: np.ndarray) -> None:
     for person in range(len(responses)):
-        first, stop, _ = posterior_window(log_weights, log_probability, responses[person], out[person])
+        first, stop, _ = posterior_window(logs, responses[person], out[person])
         windows[person, 0], windows[person, 1] = first, stop
 
 
@@ -90,14 +84,14 @@ def observed_information(problem: Problem, vector: np.ndarray) -> np.ndarray:
         np.add.at(information, cells, _complete_information(evidence, vector, theta))
         scores.append(aligned(block.form.scores(vector[block.places], evidence.probability, theta)))
     complete = information.diagonal().copy()
-    log_weights, log_probability = density.log_weights, problem.tabulate(vector)[1]
+    logs = problem.tabulate(vector)[1]
     for first in range(0, people, _PEOPLE_AT_ONCE):
         responses = problem.responses[first : first + _PEOPLE_AT_ONCE]
         posterior, windows = (
             aligned_zeros(len(responses), len(theta)),
             np.empty((len(responses), 2), np.int64),
         )
-        _posteriors(log_weights, log_probability, responses, windows, posterior)
+        _posteriors(logs, responses, windows, posterior)
         answers = [np.ascontiguousarray(responses[:, block.rows].T) for block in problem.blocks]
         for weights in _weighted_polynomials(posterior, aligned(theta)):
             term = np.zeros((len(information), len(responses)))
