@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
 import xarray as xr
+from support import small_experiment
+
+from thetagrid import run
 
 
 def _results(seed=0, replications=6, chunks=None):
@@ -40,3 +43,19 @@ def make_results():
 @pytest.fixture
 def results():
     return _results()
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    """A real store, whose labels would be markup if they were not escaped."""
+    path = tmp_path_factory.mktemp("analysis") / "study.zarr"
+    levels = {"=1+1": {"bank": {"model": "3PL"}}, r"_<script>$\x$": {"bank": {"model": "NRM"}}}
+    experiment = small_experiment(
+        title="<script>alert(1)</script>",
+        replications=4,
+        bank={"generator": "random", "items": 40, "fresh": True},
+        output={"persons": True, "lengths": [4, 8]},
+        factors={"model": {"levels": levels}, "see": {"sets": "stopping.se", "levels": [0.6, 0.4]}},
+    )
+    run(experiment, path, workers=1, progress=False)
+    return path

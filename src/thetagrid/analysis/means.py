@@ -20,11 +20,13 @@ import numpy as np
 import xarray as xr
 
 from thetagrid.analysis import blocks
-from thetagrid.analysis.layout import REPLICATION, factors_of, inner_dims_of, is_rms
+from thetagrid.analysis.layout import REPLICATION, count_levels, factors_of, inner_dims_of, is_rms
+from thetagrid.errors import InputError
 
 # Like the built-in `map`: results come in order. The function and its arguments can be pickled.
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
+MOST_GROUPS = 20_000_000
 _ROUNDING = 1e-14
 
 
@@ -86,6 +88,11 @@ class _Slab:
 def grouped_means(arms: Sequence[xr.Dataset], metric: str, by: Sequence[str], mapper: Mapper = map) -> Means:
     """The metric's means in one Dataset, or the paired differences between two of the same shape."""
     first = arms[0]
+    if (groups := count_levels(first, by)) > MOST_GROUPS:
+        raise InputError(
+            f"{' × '.join(by)} makes {groups:,} values, and the limit is {MOST_GROUPS:,}. "
+            "Narrow it with --where, or use export."
+        )
     averaged = (factors_of(first), inner_dims_of(first, metric), [REPLICATION])
     whole = _Slab(
         [(arm[metric].variable, arm["done"].variable.compute().astype(bool)) for arm in arms],

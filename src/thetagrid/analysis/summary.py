@@ -87,6 +87,19 @@ def _awaited(arms: list[xr.Dataset], by: Sequence[str]) -> np.ndarray:
     return awaited.set_dims(list(by)).values
 
 
+def stack(
+    tables: Sequence[pd.DataFrame], first: Sequence[str] = (), last: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Join tables whose columns differ. The gaps must not turn whole numbers into floats."""
+    stacked = pd.concat(tables, ignore_index=True)
+    whole = [
+        name for name in stacked if all(table[name].dtype.kind == "i" for table in tables if name in table)
+    ]
+    stacked = stacked.astype({name: "Int64" for name in whole if stacked[name].hasnans})
+    middle = [name for name in stacked if name not in (*first, *last)]
+    return stacked[[name for name in (*first, *middle, *last) if name in stacked]]
+
+
 def widen(table: pd.DataFrame, across: str, as_text: bool = False) -> pd.DataFrame:
     """Give each level of a dimension its own columns; `as_text` makes them one, such as 0.342 (0.001)."""
     statistics = [name for name in STATISTICS if name in table]

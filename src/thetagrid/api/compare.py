@@ -9,6 +9,7 @@ import pandas as pd
 from thetagrid.analysis import layout
 from thetagrid.analysis.content import Chart, Table
 from thetagrid.analysis.published import compare_with_paper
+from thetagrid.analysis.summary import stack
 from thetagrid.api.results import Names, StoreLike, listed, open_results, tell
 from thetagrid.errors import InputError, suggest
 
@@ -22,16 +23,7 @@ def compare(store: StoreLike, table: Names = None, figures: str | os.PathLike | 
     "Findings". `figures` is a folder in which to draw the paper's figures.
     """
     tables = compared_tables(store, table, figures)
-    tidy = pd.concat(
-        [
-            each.data.assign(table=_name(each)).convert_dtypes(convert_floating=False, convert_string=False)
-            for each in tables
-        ],
-        ignore_index=True,
-    )
-    last = [name for name in _LAST_COLUMNS if name in tidy]
-    tidy = tidy[["table", *(name for name in tidy if name not in ("table", *last)), *last]]
-    return tidy.astype({name: float for name in ("published", "ours", "sd", "mcse") if name in tidy})
+    return stack([each.data.assign(table=_name(each)) for each in tables], ["table"], _LAST_COLUMNS)
 
 
 def compared_tables(store: StoreLike, table: Names, figures: str | os.PathLike | None) -> list[Table]:

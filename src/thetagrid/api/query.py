@@ -70,17 +70,9 @@ def query(
                 tables.append(summary.paired_difference(dataset, name, dim, pair, groups, level, mapper))
             else:
                 tables.append(summary.summarise(dataset, name, groups, confidence, mapper))
-    table = _stack(tables, by)
+    table = summary.stack(tables, first=by)
     notes = _notes(dataset, table, chosen, [*by, *difference], list(where))
     return with_notes(summary.widen(table, wide, as_text) if wide else table, notes)
-
-
-def _stack(tables: list[pd.DataFrame], keys: list[str]) -> pd.DataFrame:
-    """A metric that lacks a dimension has no level there, which must not turn whole numbers into floats."""
-    stacked = pd.concat(tables, ignore_index=True)
-    whole = [key for table in tables for key in keys if key in table and table[key].dtype.kind == "i"]
-    stacked = stacked.astype({key: "Int64" for key in whole if stacked[key].hasnans})
-    return stacked[keys + [name for name in stacked if name not in keys]]
 
 
 def _notes(

@@ -24,10 +24,12 @@ def stored_banks(dataset: xr.Dataset) -> dict[str, Bank]:
     # One factor at a time first, so that a large grid soon shows which factors change the bank.
     places = places[np.argsort(np.count_nonzero(places, axis=1), kind="stable")[:_MOST_CONDITIONS_TRIED]]
     found: dict[str, tuple[Bank, list[tuple[int, ...]]]] = {}
+    # A factor that the caller has selected away still decides the bank.
+    fixed = {each.name: dataset[each.name].item() for each in experiment.factors if each.name not in factors}
     seconds = 0.0
     for place in places:
         levels: dict[str, Any] = {name: own[at] for name, own, at in zip(factors, labels, place, strict=True)}
-        pools = experiment.condition(experiment.number(levels)).design.pools(
+        pools = experiment.condition(experiment.number(fixed | levels)).design.pools(
             experiment.inputs, experiment.seed
         )
         bank = pools.draw(1).bank

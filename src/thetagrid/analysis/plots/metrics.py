@@ -104,6 +104,11 @@ def _draw(dataset: xr.Dataset, tables: dict[str, pd.DataFrame], by: list[str]) -
             _ticks(axis, dataset, x)
             if metric.endswith("bias"):
                 style.zero_line(axis)
+        if x == THETA and (span := table["mean"].max() - table["mean"].min()) > 0:
+            # The interval of a nearly empty bin must not flatten every curve.
+            low, high = row[0].get_ylim()
+            reach = max(span / 2, 2 * (table["ci_high"] - table["mean"]).median())
+            row[0].set_ylim(max(low, table["mean"].min() - reach), min(high, table["mean"].max() + reach))
     if len(lines) > 1:
         style.add_legend(figure, {label(lines[line][0]): handles[line] for line in sorted(handles)}, by[1])
     return figure

@@ -60,6 +60,13 @@ def to_bytes(draw: Callable[[], Figure], format: str) -> bytes:
     return file.getvalue()
 
 
+class _NotebookFigure(Figure):
+    """A figure made without pyplot does not show in a notebook by itself."""
+
+    def _repr_svg_(self) -> str:
+        return to_bytes(lambda: self, "svg").decode()
+
+
 def series_style(position: int, markers: bool = True) -> dict[str, Any]:
     """Keyword arguments for the nth line of a panel."""
     return {
@@ -89,7 +96,7 @@ def panels(titles: Sequence[str], quantities: Sequence[str], x_label: str) -> tu
         if columns == 1
         else (min(3.1 * columns + 0.4, 8.6), 2.3 * rows + 0.6)
     )
-    figure = Figure(figsize=size, layout="constrained")
+    figure = _NotebookFigure(figsize=size, layout="constrained")
     grid = figure.add_gridspec(rows, columns)
     axes = np.empty((len(quantities), len(titles)), object)
     for quantity, panel in np.ndindex(axes.shape):

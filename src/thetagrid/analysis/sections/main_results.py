@@ -56,4 +56,4 @@ def _means(dataset: xr.Dataset, metrics: list[str], by: list[str], mapper: Mappe
     shown["n"] = table.groupby(keys, sort=False)["n"].max().to_numpy()
     notes += [_BRACKETS, *layout.describe_averaging(dataset, metrics, [*by, REPLICATION])]
     notes += [f"Coverage: {layout.meaning_of(dataset, 'coverage')}."] if "coverage" in metrics else []
-    return Table(f"Means by {' and '.join(by)}" if by else "Means", table, shown, " ".join(notes))
+    return Table(f"Means by {', '.join(by)}" if by else "Means", table, shown, " ".join(notes))

@@ -5,6 +5,7 @@ import typer
 import thetagrid
 from thetagrid.cli.analysis_options import ClusterOption, FilterOption, names_option
 from thetagrid.cli.options import Format, FormatOption, StoreArgument, parse_where, show
+from thetagrid.errors import InputError
 
 
 def command(
@@ -25,6 +26,8 @@ def command(
     format: FormatOption = Format.table,
 ) -> None:
     """Means with their Monte Carlo errors. Without --metric, list the metrics."""
+    if difference is not None and "=" not in difference:
+        raise InputError(f"--difference {difference}: write it as FACTOR=A,B.")
     table = thetagrid.query(
         store,
         metric,
