@@ -212,6 +212,16 @@ def test_limits_are_refused_by_name(file, monkeypatch):
         read_table(file("x\n" * 20))
 
 
+def test_a_file_of_many_blocks_keeps_its_order_and_row_numbers():
+    rows = [f"p{row},{(row // 70_000 + 1) % 2}\n" for row in range(200_000)]
+    persons, categories = read_responses(
+        Source("file", "".join(["id,I000\n", *rows]).encode()), random_bank(0, 1)
+    )
+    assert [f"{person},{category}\n" for person, (category,) in zip(persons, categories, strict=True)] == rows
+    with pytest.raises(InputError, match=r"row 200002, .* 'p150000' is also in row 150002"):
+        read_abilities(Source("file", "".join(["id,theta\n", *rows, "p150000,0"]).encode()))
+
+
 def test_a_failed_formula_is_not_an_empty_cell():
     data = workbook([["id", "model", "a", "b1", "b2"], ["x", "GRM", 1, 0, "#DIV/0!"]])
     with pytest.raises(InputError, match="row 2, column 'b2': '#DIV/0!' is not a number"):

@@ -136,12 +136,16 @@ def _lacks_first_name(header: list[str], rows: list[list[str]], separator: str, 
 def _regular_columns(body: pa.Buffer, separator: str, width: int) -> list[pa.ChunkedArray] | None:
     """Arrow's fast reading, if every row is as wide as the header."""
     names = [str(column) for column in range(width)]
+    # For plain text, Arrow would reserve the size of the whole file for every column.
+    coded = pa.dictionary(pa.int32(), pa.string())
     try:
         return pyarrow.csv.read_csv(
             body,
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 22),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, coded), check_utf8=False),
+            # Arrow's own pool takes longer to grow than the parsing does.
+            memory_pool=pa.system_memory_pool(),
         ).columns
     except pa.ArrowInvalid:
         return None

@@ -139,7 +139,8 @@ class Table:
 
     def take(self, rows: np.ndarray) -> "Table":
         """The rows at these positions."""
-        columns = [column.take(rows) for column in self.columns]
+        # Decoded, or the labels of the rows left out would linger.
+        columns = [_decoded(column.take(rows)) for column in self.columns]
         return replace(self, row_numbers=self.row_numbers[rows], columns=columns)
 
     def _problem(self, text: str, number: float, required: bool) -> str:
@@ -162,13 +163,18 @@ class Table:
 
     def _decimals_with(self, mark: str) -> Iterator[bool]:
         pattern = rf"^\s*[+−-]?(0?[{mark}]\d+|\d+[{mark}](\d\d?|\d{{4,}}))\s*$"
-        for column in self.columns:
+        for column in map(_decoded, self.columns):
             if pa.types.is_string(column.type):
                 yield bool(pc.any(pc.match_substring_regex(column, pattern)).as_py())
 
 
+def _decoded(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    return column.cast(pa.string()) if pa.types.is_dictionary(column.type) else column
+
+
 def _encode(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
-    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    is_encoded = pa.types.is_dictionary(column.type)
+    encoded = column if is_encoded else pc.dictionary_encode(column, null_encoding="encode")
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
     labels = encoded.dictionary.cast(pa.string()).to_pylist()
@@ -176,6 +182,7 @@ def _encode(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
 
 
 def _is_empty(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    column = _decoded(column)
     is_text = pa.types.is_string(column.type)
     empty = pc.equal(pc.utf8_trim_whitespace(column), "") if is_text else column.is_null()
     return empty.to_numpy(zero_copy_only=False)
