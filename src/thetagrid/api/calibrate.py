@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -73,8 +74,11 @@ def calibrate(
     bank = _labelled(fit, raw)
     if out is not None:
         write_bank(bank, out)
-    table = _table(fit, bank, raw, models)
-    _report(table, method.estimate_latent)
+    notes = ["; ".join(remarks) for remarks in findings(fit, raw.labels, raw.answers.keys)]
+    table = _table(fit, bank, raw, models, notes)
+    people = int((raw.answers.choices[:, fit.rows] != MISSING).any(axis=1).sum())
+    table.attrs = _facts(fit, people, method.estimate_latent)
+    _report(fit, read.items, notes, table.attrs)
     return table
 
 
@@ -93,22 +97,35 @@ def _labelled(fit: estimation.Fit, raw: RawAnswers) -> Bank:
     return replace(fit.bank, labels={name: texts for name, texts in columns.items() if any(texts)})
 
 
-def _table(fit: estimation.Fit, bank: Bank, raw: RawAnswers, models: list[str]) -> pd.DataFrame:
-    parts = [bank_table(bank).drop(columns=["id", "model"])]
+def _estimates(fit: estimation.Fit, bank: Bank) -> dict[str, np.ndarray]:
+    """The bank's columns, then the standard errors of those that were estimated."""
+    columns = {name: column.to_numpy() for name, column in bank_table(bank).iloc[:, 2:].items()}
     if fit.covariances:
-        errors = Bank.of(
-            bank.ids, bank.models, [np.sqrt(np.abs(matrix.diagonal())) for matrix in fit.covariances]
-        )
-        columns = bank_table(errors).drop(columns=["id", "model"])
-        parts.append(columns.mask(columns == 0).dropna(axis=1, how="all").add_prefix("se_"))
-    estimates = pd.concat(parts, axis=1).set_axis(fit.rows)
-    table = pd.DataFrame({"id": raw.answers.ids, "model": models}).join(estimates)
-    table["n"] = fit.tallies.sum(axis=1)
-    table["status"] = [status.value for status in fit.status]
-    table["note"] = ["; ".join(remarks) for remarks in findings(fit, raw.labels, raw.answers.keys)]
-    people = int((raw.answers.choices[:, fit.rows] != MISSING).any(axis=1).sum())
-    deviance = -2 * fit.log_likelihood
-    table.attrs = {
+        errors = [np.sqrt(np.abs(matrix.diagonal())).tolist() for matrix in fit.covariances]
+        for name, column in bank_table(Bank.of(bank.ids, bank.models, errors)).iloc[:, 2:].items():
+            if (column.to_numpy() > 0).any():
+                columns[f"se_{name}"] = np.where(column.to_numpy() > 0, column, np.nan)
+    return columns
+
+
+def _table(
+    fit: estimation.Fit, bank: Bank, raw: RawAnswers, models: list[str], notes: list[str]
+) -> pd.DataFrame:
+    def for_all_items(values: np.ndarray) -> np.ndarray:
+        column = np.full(len(models), np.nan, dtype=values.dtype)
+        column[fit.rows] = values
+        return column
+
+    return pd.DataFrame(
+        {"id": raw.answers.ids, "model": models}
+        | {name: for_all_items(values) for name, values in _estimates(fit, bank).items()}
+        | {"n": fit.tallies.sum(axis=1), "status": list(map(str, fit.status)), "note": notes}
+    )
+
+
+def _facts(fit: estimation.Fit, people: int, estimated_latent: bool) -> dict[str, Any]:
+    deviance, theta, weights = -2 * fit.log_likelihood, fit.latent.nodes, fit.latent.weights
+    facts: dict[str, Any] = {
         "people": people,
         "log_likelihood": fit.log_likelihood,
         "log_prior": fit.log_prior,
@@ -116,21 +133,22 @@ def _table(fit: estimation.Fit, bank: Bank, raw: RawAnswers, models: list[str]) 
         "aic": deviance + 2 * fit.free_parameters,
         "bic": deviance + math.log(people) * fit.free_parameters,
         "cycles": fit.cycles,
-        "skewness": float((fit.latent.weights * fit.latent.nodes**3).sum()),
-        "kurtosis": float((fit.latent.weights * fit.latent.nodes**4).sum()),
-        "latent": {"theta": fit.latent.nodes.tolist(), "weight": fit.latent.weights.tolist()},
     }
-    return table
+    if estimated_latent:
+        facts |= {"skewness": float(weights @ theta**3), "kurtosis": float(weights @ theta**4)}
+        facts["latent"] = {"theta": theta.tolist(), "weight": weights.tolist()}
+    return facts
 
 
-def _report(table: pd.DataFrame, shape: bool) -> None:
-    for item, status, note in zip(table["id"], table["status"], table["note"], strict=True):
+def _report(fit: estimation.Fit, ids: Sequence[str], notes: list[str], facts: dict[str, Any]) -> None:
+    for item, status, note in zip(ids, fit.status, notes, strict=True):
         if note:
             _log.warning(f"{item}{'' if status == Status.ESTIMATED else ' is left out of the bank'}: {note}.")
     summary = (
         "Calibrated {kept:,} of {items:,} items on {people:,} people in {cycles} cycles. "
         "Log-likelihood {log_likelihood:.4f}, log prior {log_prior:.4f}, {parameters:,} parameters, "
         "AIC {aic:.1f}, BIC {bic:.1f}."
-    ) + " θ has skewness {skewness:.2f} and kurtosis {kurtosis:.2f}." * shape
-    kept = (table["status"] == Status.ESTIMATED).sum()
-    _log.info(summary.format(kept=kept, items=len(table), **table.attrs))
+    )
+    if "latent" in facts:
+        summary += " θ has skewness {skewness:.2f} and kurtosis {kurtosis:.2f}."
+    _log.info(summary.format(kept=len(fit.bank), items=len(ids), **facts))

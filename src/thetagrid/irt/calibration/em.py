@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thetagrid.compiled.simd import aligned_zeros
 from thetagrid.irt import curves
 from thetagrid.irt.calibration import latent
 from thetagrid.irt.calibration.blocks import Block
@@ -34,6 +33,7 @@ class Cycle(NamedTuple):
     improved: np.ndarray
     log_likelihood: float  # of the vector that the cycle began with
     log_prior: float
+    evidence: list[Evidence]
 
     @property
     def objective(self) -> float:
@@ -58,9 +58,9 @@ class Problem:
     def tabulate(self, vector: np.ndarray) -> tuple[list[np.ndarray], Logs]:
         """Probabilities by block, and their logs in one table. Items in no block count for nothing."""
         tables = [block.probabilities(vector[block.places], self.nodes) for block in self.blocks]
-        logs = aligned_zeros(self.responses.shape[1], self.categories, len(self.nodes))
+        logs = np.zeros((self.responses.shape[1], self.categories, len(self.nodes)))
         for block, table in zip(self.blocks, tables, strict=True):
-            logs[block.rows, : block.categories, : len(self.nodes)] = np.log(table)
+            logs[block.rows, : block.categories] = np.log(table)
         return tables, Logs.of(self.density(vector).log_weights, logs)
 
     @property
@@ -79,14 +79,14 @@ class Problem:
         evidence, (_, people, log_likelihood) = self.evidence(vector)
         first, last = np.flatnonzero(people > _NOBODY)[[0, -1]]
         occupied = slice(first, last + 1)
-        evidence = [Evidence(block, *(each[..., occupied] for each in tables)) for block, *tables in evidence]
-        improved = maximise(vector, evidence, self.nodes[occupied])
+        trimmed = [Evidence(block, *(each[..., occupied] for each in tables)) for block, *tables in evidence]
+        improved = maximise(vector, trimmed, self.nodes[occupied])
         resistance = sum((block.slope_precision * improved[block.places] ** 2).sum() for block in self.blocks)
         density = self.density(vector)
         mean, sd, improved[self.shape_start :] = density.refit(people, resistance)
         log_prior = sum(block.log_prior(vector[block.places]).sum() for block in self.blocks)
         log_prior += latent.log_prior(density.shape)
-        return Cycle(self.standardised(improved, mean, sd), log_likelihood, float(log_prior))
+        return Cycle(self.standardised(improved, mean, sd), log_likelihood, float(log_prior), evidence)
 
     def parameters(self, vector: np.ndarray) -> dict[int, np.ndarray]:
         """Each item's row for a bank."""
@@ -103,6 +103,10 @@ class Problem:
         for block in self.blocks:
             moved[block.places] = block.form.standardised(vector[block.places], mean, sd)
         return moved
+
+    def reflected(self, vector: np.ndarray) -> np.ndarray:
+        values, shape = np.split(self.standardised(vector, 0.0, -1.0), [self.shape_start])
+        return np.append(values, shape[::-1])
 
     def refine(self, vector: np.ndarray) -> bool:
         """Add nodes if the narrowest posterior needs them."""
@@ -162,6 +166,7 @@ class _Mixer:
 
 class Solution(NamedTuple):
     vector: np.ndarray
+    last: Cycle  # the one that began with `vector`
     cycles: int
     failures: dict[int, Status]
 
@@ -184,12 +189,12 @@ def solve(problem: Problem, vector: np.ndarray, max_cycles: int) -> Solution:
             failures |= dict.fromkeys(failed.tolist(), cause)
             problem.drop(failed)
             if not problem.blocks:
-                return Solution(last.improved, cycles, failures)
+                return Solution(vector, last, cycles, failures)
             mixer = _Mixer()
         elif (settled or cycles % 4 == 0) and problem.refine(last.improved):
             mixer = _Mixer()
         elif settled:
-            return Solution(vector, cycles, failures)
+            return Solution(vector, last, cycles, failures)
         vector, last, spent = _advance(problem, mixer, vector, last)
         cycles += spent
 

@@ -1,17 +1,21 @@
-"""The E-step (Bock and Aitkin, 1981): expected counts of answers by item, category and node."""
+"""The E-step (Bock and Aitkin, 1981): expected counts of answers by item, category and node.
+
+Tables here have a row for each item and category, and a person is the list of rows that they answered.
+"""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from thetagrid.compiled import inline, kernel
-from thetagrid.compiled.simd import WIDTH, aligned, aligned_zeros, load, store
-from thetagrid.irt.eap import scaled_posterior
+from thetagrid.compiled import inline, kernel, unsigned
+from thetagrid.compiled.simd import WIDTH, aligned_zeros, load, maximum, splat, store, total
 from thetagrid.irt.models import MISSING
 
-# A peak midway between coarse nodes of the accurate grid stands a million times above them.
-_NEGLIGIBLE = 1e-13
+# Logs of a posterior over its peak. One below the first is left out; one below the second is raised to it.
+_NEGLIGIBLE, _LOWEST = -25.0, -48.0
+_SQUARINGS = 7
+_TAYLOR = tuple(1 / math.factorial(power) / 2 ** (_SQUARINGS * power) for power in range(13, -1, -1))
 
 
 class Expectation(NamedTuple):
@@ -21,76 +25,110 @@ class Expectation(NamedTuple):
 
 
 class Logs(NamedTuple):
-    """Log weights, and log probabilities by item, category and node: on every node, and on every eighth."""
+    """Log probabilities by row and node, with the log weights as the last row; and room to work."""
 
-    weights: np.ndarray
-    probability: np.ndarray
-    coarse_weights: np.ndarray
-    coarse_probability: np.ndarray
-    coarse_posterior: np.ndarray  # room to work
+    fine: np.ndarray
+    coarse: np.ndarray  # every eighth node
+    categories: int
+    nodes: int
+    rows: np.ndarray
+    scratch: np.ndarray
 
     @classmethod
     def of(cls, weights: np.ndarray, probability: np.ndarray) -> "Logs":
-        """`probability` is aligned."""
-        coarse = weights[::WIDTH].copy()
+        items, categories, nodes = probability.shape
+
+        def table(step: int) -> np.ndarray:
+            rows = aligned_zeros(items * categories + 1, len(weights[::step]))
+            rows[-1] = -np.inf
+            rows[:-1, : len(weights[::step])] = probability.reshape(-1, nodes)[:, ::step]
+            rows[-1, : len(weights[::step])] = weights[::step]
+            return rows
+
         return cls(
-            weights, probability, coarse, aligned(probability[..., ::WIDTH]), aligned_zeros(len(coarse))
+            table(1), table(WIDTH), categories, nodes, np.empty(items + 1, np.uint64), aligned_zeros(WIDTH)
         )
 
 
 @inline
-def _span(values: np.ndarray, least: float) -> tuple[int, int]:
-    first, last = 0, len(values) - 1
-    while values[first] < least:
-        first += 1
-    while values[last] < least:
-        last -= 1
-    return first, last + 1
+def _exp(x: Any) -> Any:
+    """Of a vector from `_LOWEST` to 0, as exp(x / 128) squared seven times. The relative error is 1e-13."""
+    power = splat(0.0)
+    for coefficient in _TAYLOR:
+        power = power * x + splat(coefficient)
+    for _ in range(_SQUARINGS):
+        power = power * power
+    return power
 
 
 @inline
-def posterior_window(logs: Logs, answers: np.ndarray, out: np.ndarray) -> tuple[int, int, float]:
-    """Write one person's posterior where it has mass. Returns that range of `out`, and log P(answers).
-
-    On a long test the range is a small part of the grid, so a pass over the coarse nodes finds it first.
-    """
-    scaled_posterior(logs.coarse_weights, logs.coarse_probability, answers, logs.coarse_posterior)
-    first, stop = _span(logs.coarse_posterior[: len(logs.coarse_weights)], _NEGLIGIBLE)
-    first, stop = max(first - 1, 0) * WIDTH, stop * WIDTH
-    weights, window = logs.weights[first:stop], out[first:stop]
-    highest = scaled_posterior(weights, logs.probability[:, :, first:stop], answers, window)
-    mass = 0.0
-    for node in range(len(weights)):
-        mass += window[node]
-    scale = 1.0 / mass
-    for node in range(len(weights)):
-        window[node] *= scale
-    return first, stop, highest + math.log(mass)
-
-
-@inline
-def _add(posterior: np.ndarray, first: int, stop: int, row: np.ndarray) -> None:
+def _sum_rows(logs: Logs, table: np.ndarray, count: int, first: int, stop: int, out: np.ndarray) -> float:
+    """Write the sum of a person's rows. Returns its highest value."""
+    highest = splat(-np.inf)
     for start in range(first, stop, WIDTH):
-        store(row, start, load(row, start) + load(posterior, start))
+        # Two sums, so that each addition need not wait for the last.
+        even, odd = splat(0.0), load(table[logs.rows[count - 1]], start) if count % 2 else splat(0.0)
+        for pair in range(unsigned(count // 2)):
+            even = even + load(table[logs.rows[unsigned(2 * pair)]], start)
+            odd = odd + load(table[logs.rows[unsigned(2 * pair + 1)]], start)
+        store(out, start, even + odd)
+        highest = maximum(highest, even + odd)
+    store(logs.scratch, 0, highest)
+    peak = logs.scratch[0]
+    for lane in range(1, WIDTH):
+        peak = max(peak, logs.scratch[lane])
+    return peak
+
+
+@inline
+def posterior_window(logs: Logs, answers: np.ndarray, out: np.ndarray) -> tuple[int, int, int, float]:
+    """List a person's rows in `logs.rows`, and write their posterior where it has mass.
+
+    Returns the count of rows, that range of `out`, and log P(answers). On a long test the range is a small
+    part of the grid, so a pass over the coarse nodes finds it first.
+    """
+    count = 0
+    for item in range(len(answers)):
+        logs.rows[unsigned(count)] = item * logs.categories + answers[item]
+        count += answers[item] != MISSING
+    logs.rows[count] = len(logs.fine) - 1
+    count += 1
+
+    least = _sum_rows(logs, logs.coarse, count, 0, logs.coarse.shape[1], out) + _NEGLIGIBLE
+    first, last = 0, len(out) // WIDTH - 1
+    while out[first] < least:
+        first += 1
+    while out[last] < least:
+        last -= 1
+    first, stop = max(first - 1, 0) * WIDTH, (last + 1) * WIDTH
+
+    peak, weights = _sum_rows(logs, logs.fine, count, first, stop, out), splat(0.0)
+    for start in range(first, stop, WIDTH):
+        store(out, start, _exp(maximum(load(out, start) + splat(-peak), splat(_LOWEST))))
+        weights = weights + load(out, start)
+    mass = total(weights)
+    for start in range(first, stop, WIDTH):
+        store(out, start, load(out, start) * splat(1.0 / mass))
+    return count, first, stop, peak + math.log(mass)
 
 
 @kernel
-def _count(logs: Logs, responses: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> float:
-    posterior, people = rows[0], rows[1]
+def _count(logs: Logs, responses: np.ndarray, posterior: np.ndarray, counts: np.ndarray) -> float:
     log_likelihood = 0.0
     for person in range(len(responses)):
-        answers = responses[person]
-        first, stop, log_marginal = posterior_window(logs, answers, posterior)
+        count, first, stop, log_marginal = posterior_window(logs, responses[person], posterior)
         log_likelihood += log_marginal
-        _add(posterior, first, stop, people)
-        for item in range(len(answers)):
-            if answers[item] != MISSING:
-                _add(posterior, first, stop, counts[item, answers[item]])
+        for start in range(first, stop, WIDTH):
+            weights = load(posterior, start)
+            for place in range(unsigned(count)):
+                row = counts[logs.rows[place]]
+                store(row, start, load(row, start) + weights)
     return log_likelihood
 
 
 def expect(responses: np.ndarray, logs: Logs) -> Expectation:
-    nodes = len(logs.weights)
-    rows, counts = aligned_zeros(2, nodes), aligned_zeros(*logs.probability.shape)
-    log_likelihood = _count(logs, responses, rows, counts)
-    return Expectation(counts[..., :nodes], rows[1, :nodes], log_likelihood)
+    counts, nodes = aligned_zeros(*logs.fine.shape), logs.nodes
+    log_likelihood = _count(logs, responses, aligned_zeros(nodes), counts)
+    return Expectation(
+        counts[:-1, :nodes].reshape(-1, logs.categories, nodes), counts[-1, :nodes], log_likelihood
+    )

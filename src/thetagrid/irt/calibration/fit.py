@@ -22,6 +22,7 @@ from thetagrid.irt.calibration.coding import (
 )
 from thetagrid.irt.calibration.em import Problem, Solution, solve
 from thetagrid.irt.calibration.forms import Kind
+from thetagrid.irt.calibration.maximisation import Evidence
 from thetagrid.irt.calibration.start import starting_values
 from thetagrid.irt.calibration.uncertainty import covariances
 from thetagrid.irt.grid import Grid
@@ -80,10 +81,12 @@ def calibrate(
     if not _identified(problem):
         raise ThetagridError(_failure([answers.ids[item] for item in failed], solution.cycles))
 
-    vector = _oriented(problem, solution.vector, keys)
+    vector, final = solution.vector, solution.last
+    if _points_down(final.evidence, problem.nodes, keys):
+        vector = problem.reflected(vector)
+        final = problem.cycle(vector)
     parameters = problem.parameters(vector)
     rows = tried[list(parameters)]
-    final = problem.cycle(vector)
     return Fit(
         Bank.of([answers.ids[i] for i in rows], [models[i] for i in rows], [*map(list, parameters.values())]),
         rows,
@@ -91,7 +94,7 @@ def calibrate(
         tallies,
         coding,
         [kinds[position].leaders for position in parameters],
-        covariances(problem, vector) if standard_errors else [],
+        covariances(problem, vector, final.evidence) if standard_errors else [],
         Grid(problem.nodes, problem.density(vector).log_weights),
         final.log_likelihood,
         final.log_prior,
@@ -152,23 +155,19 @@ def _failure(items: list[str], cycles: int) -> str:
     )
 
 
-def _oriented(problem: Problem, vector: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Reflecting θ changes no likelihood. Point it so that right answers and high scores go with high θ.
+def _points_down(evidence: list[Evidence], theta: np.ndarray, keys: np.ndarray) -> bool:
+    """Whether right answers and high scores go with low θ. Reflecting θ changes no likelihood.
 
     The order of a nominal item's options counts only if nothing else does.
     """
     informed = arbitrary = 0.0
-    for block, _, counts in problem.evidence(vector)[0]:
+    for block, _, counts in evidence:
         key = keys[block.rows]
         keyed = (key != NO_KEY) & (block.model == "NRM")
         ranks = np.linspace(0, 1, block.categories)
         scores = np.where(keyed[:, None], right_or_wrong(key, block.categories), ranks)
         scores = scores - np.average(scores, axis=1, weights=counts.sum(axis=2), keepdims=True)
-        agreement = np.einsum("ik,ikq,q->i", scores, counts, problem.nodes)
+        agreement = np.einsum("ik,ikq,q->i", scores, counts, theta)
         informed += agreement[keyed | (block.model != "NRM")].sum()
         arbitrary += agreement.sum()
-    if (informed or arbitrary) >= 0:
-        return vector
-    reflected = problem.standardised(vector, 0.0, -1.0)
-    reflected[problem.shape_start :] = vector[problem.shape_start :][::-1]
-    return reflected
+    return bool((informed or arbitrary) < 0)

@@ -38,15 +38,16 @@ class Density:
         self._tilt, self._constant = np.zeros(2), 0.0
         if len(shape):
             self._tilt = _standardising_tilt(self.log(nodes), nodes)
-        self._constant = np.logaddexp.reduce(self.log(nodes))
-        self.log_weights = self.log(nodes)
+        unscaled = self.log(nodes)
+        self._constant = np.logaddexp.reduce(unscaled)
+        self.log_weights = unscaled - self._constant
 
     def _bumps(self, theta: np.ndarray) -> np.ndarray:
         return np.exp(-0.5 * ((theta - self._centres) / _BUMP_SD) ** 2)
 
     def log(self, theta: np.ndarray) -> np.ndarray:
-        terms = np.vstack([self._bumps(theta), _moments(theta)]) * np.append(self.shape, self._tilt)[:, None]
-        return terms.sum(axis=0) - theta**2 / 2 - self._constant
+        bumps = np.einsum("f,fq->q", self.shape, self._bumps(theta))
+        return bumps + self._tilt[0] * theta + self._tilt[1] * (theta**2 - 1) - theta**2 / 2 - self._constant
 
     def shape_scores(self, theta: np.ndarray) -> np.ndarray:
         """∂ log density / ∂ height, by bump and θ: what is left of a bump once the tilt has answered it."""
@@ -67,11 +68,21 @@ class Density:
         return np.vstack([fall, fall * theta - 1, self.shape_scores(theta)])
 
     def refit(self, people: np.ndarray, resistance: float) -> tuple[float, float, np.ndarray]:
-        """A better mean, SD and shape for so many `people` at each node, by one step of Fisher scoring.
+        """A better mean, SD and shape for so many `people` at each node.
 
+        A normal has a closed form; other shapes take a step of Fisher scoring.
         The SD will stretch the slopes, whose log prior is -`resistance` SD² / 2.
         """
-        size, scores = people.sum(), self._scores(self.nodes)
+        size = people.sum()
+        if not len(self.shape):
+            mean = (people * self.nodes).sum() / size
+            variance = (people * (self.nodes - mean) ** 2).sum() / size
+            return (
+                mean,
+                math.sqrt(2 * variance / (1 + math.sqrt(1 + 4 * variance * resistance / size))),
+                self.shape,
+            )
+        scores = self._scores(self.nodes)
         information = size * _products(scores, scores, np.exp(self.log_weights))
         information += np.diag([0, 2 * resistance, *np.ones_like(self.shape)])
         step = np.linalg.solve(information, (scores * people).sum(axis=1) - [0, resistance, *self.shape])

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from thetagrid.compiled.simd import aligned
 from thetagrid.irt.calibration.blocks import Block
 from thetagrid.irt.calibration.coding import NO_KEY, right_or_wrong
 from thetagrid.irt.calibration.expectation import Logs, expect
@@ -36,7 +35,7 @@ def _reciprocal_averages(responses: np.ndarray, tallies: np.ndarray) -> np.ndarr
     faint = 0.1 / np.sqrt(tallies.sum() / len(responses) * len(tallies))
     scores = ranks
     for _ in range(_MOST_ROUNDS):
-        logs = Logs.of(np.log([0.5, 0.5]), aligned(faint * scores[..., None] * _POLES))
+        logs = Logs.of(np.log([0.5, 0.5]), faint * scores[..., None] * _POLES)
         counts = expect(responses, logs).counts
         former, scores = scores, _normalised(np.diff(counts)[..., 0] / (tallies + 1), tallies)
         if np.abs(scores - former).max() < 0.01:

@@ -5,18 +5,20 @@ person's score. A score is a smooth function of θ, so its covariance is a short
 polynomials that are orthonormal under that person's posterior.
 """
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 
 import numpy as np
 
-from thetagrid.compiled import kernel
-from thetagrid.compiled.simd import WIDTH, aligned, aligned_zeros, load, splat, total
+from thetagrid.compiled import kernel, unsigned
+from thetagrid.compiled.simd import WIDTH, aligned, aligned_zeros, load, splat, store, total
+from thetagrid.irt.calibration.blocks import Block
 from thetagrid.irt.calibration.em import Problem
 from thetagrid.irt.calibration.expectation import Logs, posterior_window
 from thetagrid.irt.calibration.maximisation import Evidence
 from thetagrid.irt.models import MISSING
 
-_PEOPLE_AT_ONCE = 1024
+_PEOPLE_AT_ONCE = 1000
 _HIGHEST_DEGREE = 12
 _NEGLIGIBLE_SHARE = 1e-4
 _DELTA = 1e-6
@@ -25,8 +27,32 @@ _DELTA = 1e-6
 @kernel
 def _posteriors(logs: Logs, responses: np.ndarray, windows: np.ndarray, out: np.ndarray) -> None:
     for person in range(len(responses)):
-        first, stop, _ = posterior_window(logs, responses[person], out[person])
+        _, first, stop, _ = posterior_window(logs, responses[person], out[person])
         windows[person, 0], windows[person, 1] = first, stop
+
+
+@kernel
+def _raise_degree(state: np.ndarray, windows: np.ndarray, theta: np.ndarray) -> None:
+    """Stieltjes' recurrence: θ times a polynomial, less its parts along that one and the one before."""
+    for person in range(len(windows)):
+        posterior, former, current = state[0, person], state[1, person], state[2, person]
+        window = range(windows[person, 0], windows[person, 1], WIDTH)
+        along_current = along_former = square = splat(0.0)
+        for at in window:
+            weighted = load(posterior, at) * load(current, at) * load(theta, at)
+            along_current = along_current + weighted * load(current, at)
+            along_former = along_former + weighted * load(former, at)
+        centre, back = splat(-total(along_current)), splat(-total(along_former))
+        for at in window:
+            following = (load(theta, at) + centre) * load(current, at) + back * load(former, at)
+            store(former, at, load(current, at))
+            store(current, at, following)
+            square = square + load(posterior, at) * following * following
+        # A posterior on few nodes has no more polynomials than nodes.
+        scale = splat(1 / math.sqrt(total(square)) if total(square) > 1e-12 else 0.0)
+        for at in window:
+            store(current, at, load(current, at) * scale)
+            store(state[3, person], at, load(current, at) * load(posterior, at))
 
 
 @kernel
@@ -39,15 +65,16 @@ def _project(
     out: np.ndarray,
 ) -> None:
     """Add each person's score, summed over nodes with their own `weights`, to their row of `out`."""
-    for item in range(len(places)):
-        for person in range(len(weights)):
-            answer = answers[item, person]
-            if answer != MISSING:
-                for value in range(places.shape[1]):
-                    row, products = scores[item, value, answer], splat(0.0)
-                    for start in range(windows[person, 0], windows[person, 1], WIDTH):
-                        products = products + load(row, start) * load(weights[person], start)
-                    out[places[item, value], person] += total(products)
+    for item in range(unsigned(len(places))):
+        for person in range(unsigned(len(weights))):
+            if answers[item, person] == MISSING:
+                continue
+            answer, own = unsigned(answers[item, person]), weights[person]
+            for value in range(unsigned(places.shape[1])):
+                row, products, at = scores[item, value, answer], splat(0.0), windows[person, 0]
+                while at < windows[person, 1]:
+                    products, at = products + load(row, at) * load(own, at), at + WIDTH
+                out[unsigned(places[item, value]), person] += total(products)
 
 
 def _jacobian(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
@@ -59,9 +86,9 @@ def _jacobian(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) 
     return np.stack(columns, axis=2)
 
 
-def _complete_information(evidence: Evidence, vector: np.ndarray, theta: np.ndarray) -> np.ndarray:
-    block, _, counts = evidence
-
+def _complete_information(
+    block: Block, vector: np.ndarray, counts: np.ndarray, theta: np.ndarray
+) -> np.ndarray:
     def gradient(values: np.ndarray) -> np.ndarray:
         return block.derivatives(values, block.probabilities(values, theta), counts, theta)[0]
 
@@ -69,7 +96,7 @@ def _complete_information(evidence: Evidence, vector: np.ndarray, theta: np.ndar
     return -(hessian + hessian.transpose(0, 2, 1)) / 2
 
 
-def observed_information(problem: Problem, vector: np.ndarray) -> np.ndarray:
+def observed_information(problem: Problem, vector: np.ndarray, evidence: list[Evidence]) -> np.ndarray:
     """For the items' values, then for the latent shape."""
     theta, people, items = problem.nodes, len(problem.responses), problem.shape_start
     density = problem.density(vector)
@@ -78,22 +105,21 @@ def observed_information(problem: Problem, vector: np.ndarray) -> np.ndarray:
     information[items:, items:] = people * (shape_scores * np.exp(density.log_weights)) @ shape_scores.T
     information[items:, items:] += np.eye(len(shape_scores))  # the prior's
     scores = []
-    for evidence in problem.evidence(vector)[0]:
-        block = evidence.block
+    for block, probability, counts in evidence:
         cells = block.places[:, :, None], block.places[:, None, :]
-        np.add.at(information, cells, _complete_information(evidence, vector, theta))
-        scores.append(aligned(block.form.scores(vector[block.places], evidence.probability, theta)))
+        np.add.at(information, cells, _complete_information(block, vector, counts, theta))
+        scores.append(aligned(block.form.scores(vector[block.places], probability, theta)))
     complete = information.diagonal().copy()
     logs = problem.tabulate(vector)[1]
     for first in range(0, people, _PEOPLE_AT_ONCE):
         responses = problem.responses[first : first + _PEOPLE_AT_ONCE]
-        posterior, windows = (
-            aligned_zeros(len(responses), len(theta)),
-            np.empty((len(responses), 2), np.int64),
-        )
-        _posteriors(logs, responses, windows, posterior)
+        # By person: the posterior, its last two polynomials, and the newest one times the posterior.
+        state, windows = aligned_zeros(4, len(responses), len(theta)), np.empty((len(responses), 2), np.int64)
+        state[2], weights = 1.0, state[3]
+        _posteriors(logs, responses, windows, state[0])
         answers = [np.ascontiguousarray(responses[:, block.rows].T) for block in problem.blocks]
-        for weights in _weighted_polynomials(posterior, aligned(theta)):
+        for _ in range(_HIGHEST_DEGREE):
+            _raise_degree(state, windows, aligned(theta))
             term = np.zeros((len(information), len(responses)))
             for block, given, table in zip(problem.blocks, answers, scores, strict=True):
                 _project(weights, windows, given, table, block.places, term)
@@ -105,24 +131,12 @@ def observed_information(problem: Problem, vector: np.ndarray) -> np.ndarray:
     return information
 
 
-def _weighted_polynomials(posterior: np.ndarray, theta: np.ndarray) -> Iterator[np.ndarray]:
-    """Each posterior times its orthonormal polynomial of degree 1, 2, ... (Stieltjes' recurrence)."""
-    former, current, norm = np.zeros(1), np.ones_like(posterior), np.zeros(1)
-    for _ in range(_HIGHEST_DEGREE):
-        centre = np.einsum("nq,nq,q->n", posterior * current, current, theta)[:, None]
-        following = (theta - centre) * current - norm * former
-        norm = np.sqrt(np.einsum("nq,nq->n", posterior * following, following))[:, None]
-        # A posterior on few nodes has no more polynomials than nodes.
-        former, current = current, following / np.where(norm > 1e-6, norm, np.inf)
-        yield posterior * current
-
-
-def covariances(problem: Problem, vector: np.ndarray) -> list[np.ndarray]:
+def covariances(problem: Problem, vector: np.ndarray, evidence: list[Evidence]) -> list[np.ndarray]:
     """The covariance of each item's bank parameters, by the delta method.
 
     They are NaN, or vast, where the data do not determine the item.
     """
-    information = observed_information(problem, vector)
+    information = observed_information(problem, vector, evidence)
     information[np.diag_indices_from(information)] += 1e-9  # for the values of dropped items
     inverse = np.linalg.inv(information)
     found = []
