@@ -233,6 +233,7 @@ def test_a_capital_d_that_cannot_be_the_scaling_constant_is_an_asymptote():
         (",a,b1,b2\nx,1,0,1\n", "--model GRM or --model GPCM"),
         ("id,model,a1,a2,c1,c2\nx,NRM,0,1,0,1\n", "--layout mirt-irtpars"),
         ("id,a,b,c\nx,1,0,0.2\n", "State --D"),
+        ("id,alpha,b\nx,1.4,0\n", "no column 'a' of slopes.*--model 1PL"),
         ("id,cats,model,par.1,par.2\nx,2,2PLM,1,0\n", "irtq layout .* State --D"),
         ("id,cats,model,par.1,par.2,D\nx,3,GRM,1,0,1\n", "column 'cats': 3 categories are stated"),
         (",a1,a2,d,g,u\nx,1,0.5,0,0,1\n", "Multidimensional"),

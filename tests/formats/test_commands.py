@@ -31,6 +31,14 @@ def test_score_matches_the_reference(cli, model):
         np.testing.assert_allclose(found, expected[["theta_exact", "se_exact"]], atol=1e-6, rtol=1e-6)
 
 
+def test_score_matches_mirt_on_its_grid():
+    bank, responses, expected = (
+        REFERENCE / f"reliability/3pl_{name}.csv" for name in ("bank", "responses", "eap")
+    )
+    found = thetagrid.score(bank, responses, grid=(-6, 6, 61, "rectangle"))
+    np.testing.assert_allclose(found[["theta", "se"]], pd.read_csv(expected).iloc[:, 1:], atol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("options", "nodes", "weight"),
     [

@@ -188,6 +188,7 @@ def test_the_sheet_with_the_table_is_found_and_rows_are_numbered_as_in_excel():
 
 
 def test_limits_are_refused_by_name(file, monkeypatch):
+    assert len(read_bank(file("id,model,b\nx,1PL,0\n" + ",,\n" * 300_000))) == 1
     with pytest.raises(InputError, match="rows, and the limit is 100,000"):
         read_bank(file("id,model,b\n" + "x,1PL,0\n" * 300_000))
     with pytest.raises(InputError, match="101 categories, and the limit is 100"):

@@ -2,12 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from thetagrid.errors import InputError
 from thetagrid.formats.banks import (
     BankReading,
     bank_table,
@@ -16,6 +14,7 @@ from thetagrid.formats.banks import (
     understand_bank,
     write_bank,
 )
+from thetagrid.formats.outputs import refuse_to_overwrite
 from thetagrid.formats.source import TableLike
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.models import FAMILY_OF_MODEL, LOGISTIC, NOMINAL
@@ -76,8 +75,7 @@ def bank_convert(
     """The bank with D = 1 in the layout `to` ("native", "mirt" or "catr"), written to `out` if given."""
     items = read_bank(bank, D=D, layout=layout, model=model)
     if out is not None:
-        if isinstance(bank, str | os.PathLike) and Path(out).exists() and Path(out).samefile(bank):
-            raise InputError(f"{out}: this is the bank being read. Choose another name for --out.")
+        refuse_to_overwrite(out, bank)
         write_bank(items, out, to)
     return bank_table(items, to)
 

@@ -47,10 +47,11 @@ def _as_utf8(source: Source) -> bytes:
 
 
 def _sheet(name: str, data: bytes, expected: Expected) -> Sheet:
-    line_count = max(data.count(b"\n"), data.count(b"\r")) + (not data.endswith((b"\n", b"\r")))
-    # Past this, titles and empty rows cannot account for the excess, so there is no need to parse.
-    if expected.most_rows and line_count > 2 * expected.most_rows + ROWS_SEARCHED:
-        limits.require_within(name, line_count, expected.most_rows, "rows")
+    if expected.most_rows:
+        # Refuse without parsing what titles and empty rows cannot account for. Excel can add a million.
+        count = _line_count(data.rstrip(b',;"\t\r\n '))
+        if count > 2 * expected.most_rows + ROWS_SEARCHED:
+            limits.require_within(name, count, expected.most_rows, "rows")
     lines = list(itertools.islice(_lines(data), ROWS_SEARCHED))
     if not any(re.search(r'[^\s;,|"]', line) for line in lines):
         raise InputError(f"{name}: the file is empty, or its first {ROWS_SEARCHED} rows are.")
@@ -72,9 +73,13 @@ def _sheet(name: str, data: bytes, expected: Expected) -> Sheet:
     if columns is None:
         numbered = itertools.islice(enumerate(_rows(_lines(data), separator), 1), start + 1, None)
         columns = transposed(_fitted(numbered, len(header), name, expected.short_rows), len(header))
-    if skipped + len(columns[0]) < line_count:
+    if skipped + len(columns[0]) < _line_count(data):
         _refuse_open_quotes(name, data, separator)
     return Sheet(header, columns, start + 2, separator)
+
+
+def _line_count(data: bytes) -> int:
+    return max(data.count(b"\n"), data.count(b"\r")) + (not data.endswith((b"\n", b"\r")))
 
 
 def _lines(data: bytes) -> Iterator[str]:

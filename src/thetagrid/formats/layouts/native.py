@@ -8,8 +8,8 @@ def read(row: Row) -> Item:
     if row.model == "NRM" or (not row.model and row.has("a0")):
         slopes = row.take_series("a", 0)
         return row.nominal(slopes, row.take_series("c", 0, len(slopes)))
-    if not row.model and not row.has_column("a") and row.has("b"):
-        row.model = "1PL"
+    if not row.model and not row.has_column("a"):
+        raise row.error("there is no column 'a' of slopes. For a Rasch bank, say --model 1PL or --model PCM.")
     is_rasch = row.model in ("1PL", "PCM", "RSM")
     a = row.take("a", 1.0 if is_rasch else None)
     if row.has("b1") and not row.model:
