@@ -100,9 +100,8 @@ def test_ours_are_the_mean_and_spread_of_single_replications(study, compared):
         [0.856, values.data.mean(), values.data.std(ddof=1)]
     )
     each = thetagrid.anova(study, "conditional_rmse", **SPLIT_PLOT, where={"categories": 3}, by="replication")
-    row = compared.query(
-        "categories == 3 and outcome == 'rmse' and effect == 'imax' and statistic == 'F'"
-    ).iloc[0]
+    anovas = compared[compared["statistic"] == "F"].set_index(["categories", "outcome", "effect"])
+    row = anovas.loc[(3, "rmse", "imax")]
     assert [row["ours"], row["sd"]] == pytest.approx(
         each.query("effect == 'imax'")["F"].agg(["mean", "std"]).tolist()
     )

@@ -1,7 +1,6 @@
 """The report as one HTML page, with no scripts and nothing to fetch."""
 
 import base64
-import warnings
 from typing import Any
 
 import jinja2
@@ -45,7 +44,4 @@ def _grid(table: Table) -> dict[str, Any]:
 
 
 def _image(chart: Chart) -> str:
-    with warnings.catch_warnings():
-        # The browser draws the text, with fonts that matplotlib need not have.
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        return "data:image/svg+xml;base64," + base64.b64encode(to_bytes(chart.draw, "svg")).decode()
+    return "data:image/svg+xml;base64," + base64.b64encode(to_bytes(chart.draw, "svg")).decode()

@@ -143,7 +143,9 @@ def _ticks(axis: Axes, dataset: xr.Dataset, x: str | None) -> None:
     if not is_numeric(dataset, x):
         shown = range(0, len(levels), -(-len(levels) // _MOST_TICKS))
         names = [style.wrapped(label(levels[position]), 16) for position in shown]
-        slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len("".join(names)) > 24 else {}
+        letters = len(names) * max(len(line) for name in names for line in [*name.splitlines(), ""])
+        room = 54 if axis.get_position().width > 0.5 else 24
+        slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if letters > room else {}
         axis.set_xticks(shown, names, **slant)
         axis.set_xlim(-0.5, len(levels) - 0.5)
         axis.grid(False, axis="x")

@@ -3,6 +3,7 @@
 import io
 import math
 import textwrap
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -55,7 +56,9 @@ def styled() -> AbstractContextManager:
 def to_bytes(draw: Callable[[], Figure], format: str) -> bytes:
     """The same results give the same bytes."""
     file = io.BytesIO()
-    with styled():
+    with styled(), warnings.catch_warnings():
+        if format == "svg":  # its viewer draws the text, with fonts that matplotlib need not have
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
         draw().savefig(file, format=format, metadata=_UNDATED[format])
     return file.getvalue()
 
