@@ -1,0 +1,177 @@
+"""The reliability of a real test: a linear form, or the panels of a multistage test."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thetagrid.errors import InputError
+from thetagrid.experiment.problems import located
+from thetagrid.formats.banks import read_bank
+from thetagrid.formats.responses import read_responses
+from thetagrid.formats.source import TableLike
+from thetagrid.irt.bank import Bank
+from thetagrid.layout import label_text
+from thetagrid.mst.administration import Administration, Sitting
+from thetagrid.mst.coefficients import Coefficients, Sample, sample_free
+from thetagrid.mst.estimators import MstScoring
+from thetagrid.mst.panels import Panels
+from thetagrid.mst.recorded import find_panels, score_recorded
+from thetagrid.mst.structure import Stages
+from thetagrid.simulation.distributions import AnyDistribution, Normal
+from thetagrid.simulation.settings import Integer, Number, Settings, Theta
+
+from pydantic import Field
+from typing import Annotated
+
+_COLUMNS = ["level", "unit", "coefficient", "value"]
+_BIN_WIDTH = 0.5
+
+
+class _Choices(Settings):
+    scoring: MstScoring
+    population: AnyDistribution = Normal()
+    pass_mark: Theta | None
+    bootstrap: Annotated[Integer, Field(ge=0, le=100_000)]
+    confidence: Annotated[Number, Field(gt=0, lt=1)]
+    seed: Annotated[Integer, Field(ge=0)]
+
+
+def reliability(
+    bank: TableLike | Bank,
+    responses: TableLike | None = None,
+    *,
+    estimator: str = "eap",
+    scoring: Mapping[str, Any] | None = None,
+    population: Mapping[str, Any] | None = None,
+    stages: str | Sequence[Sequence[str]] | None = None,
+    forbid: Sequence[str | Sequence[str]] = (),
+    pass_mark: float | None = None,
+    conditional: bool = False,
+    bootstrap: int = 0,
+    confidence: float = 0.95,
+    seed: int = 0,
+    missing: Sequence[str] = (),
+    coding: str | None = None,
+    D: float | None = None,
+    layout: str | None = None,
+    model: str | None = None,
+) -> pd.DataFrame:
+    """Every coefficient that applies: the columns `level`, `unit`, `coefficient` and `value`.
+
+    Without `responses` these are the sample-free ones. `scoring` holds the other keys of an experiment's
+    table of that name, and `population` is a distribution as an experiment writes it; N(0, 1) by default.
+    `stages` lists the modules of each stage, and `forbid` pairs of modules. `conditional` adds the SEM by θ.
+    `bootstrap` resamples the examinees so many times, for the columns `low` and `high`.
+    `attrs` holds the `estimator`, and as `unmatched` the ids of those who fit no route.
+    """
+    with located("reliability"):
+        choices = _Choices.model_validate(
+            {
+                "scoring": {"estimator": estimator, **(scoring or {})},
+                "population": population or {},
+                "pass_mark": pass_mark,
+                "bootstrap": bootstrap,
+                "confidence": confidence,
+                "seed": seed,
+            }
+        )
+    if responses is None and (bootstrap or conditional):
+        raise InputError(f"--{'bootstrap' if bootstrap else 'conditional'} needs --responses.")
+    items = read_bank(bank, D=D, layout=layout, model=model)
+    answers = None if responses is None else read_responses(responses, items, missing=missing, coding=coding)
+    moves = [move.split(":") if isinstance(move, str) else move for move in forbid]
+    with located(_name(bank, "bank")):
+        panels = find_panels(items, answers and answers.categories, _stages(stages), moves)
+    units = _units(panels, is_linear_form=not items.labels.keys() & {"module", "panel"})
+    free = sample_free(items.take(panels.rows), panels, choices.population.quadrature(), pass_mark)
+    if answers is None:
+        return _table(units, free)
+    with located(_name(responses, "responses")):
+        sitting, unmatched = score_recorded(Administration(items, panels, choices.scoring), answers)
+    logging.getLogger("thetagrid").info("Estimator: %s. Change it with --estimator.", choices.scoring.estimator)
+    sample = Sample(panels, sitting, pass_mark=pass_mark)
+    table = _table(units, _applicable(sample.coefficients(), panels), free)
+    if bootstrap:
+        low, high = _intervals(sample, choices)
+        table["low"], table["high"] = (_table(units, end, _unknown(free))["value"] for end in (low, high))
+    if conditional:
+        table = pd.concat([table, pd.DataFrame(_by_theta(sitting), columns=_COLUMNS)], ignore_index=True)
+    table.attrs = {"estimator": choices.scoring.estimator, "unmatched": unmatched.tolist()}
+    return table
+
+
+def _name(source: Any, otherwise: str) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else otherwise
+
+
+def _stages(stages: str | Sequence[Sequence[str]] | None) -> Stages | None:
+    if isinstance(stages, str):
+        stages = [stage.split(",") for stage in stages.split("/")]
+    return tuple(tuple(str(name).strip() for name in stage) for stage in stages) if stages else None
+
+
+def _units(panels: Panels, is_linear_form: bool) -> dict[str, list[str]]:
+    """The units of each level that says more than the one above it, in the order of their values."""
+    prefixes = [f"{name}/" if len(panels) > 1 else "" for name in panels.names]
+    own = list(zip(prefixes, panels.module_names, strict=True))
+    units = {
+        "section": ["all"],
+        "panel": list(panels.names),
+        "route": [prefix + "-".join(names[route]) for prefix, names in own for route in panels.structure.routes],
+        "module": [prefix + name for prefix, names in own for name in names],
+    }
+    levels = 1 if is_linear_form else 2 if len(panels.structure.names) == 1 else 4
+    return dict(list(units.items())[:levels])
+
+
+def _applicable(levels: Coefficients, panels: Panels) -> Coefficients:
+    """Extending needs several stages, and pooling needs several panels."""
+    skipped = ["pooled"] * (len(panels) == 1) + ["extended"] * (len(panels.structure.stages) == 1)
+    return {
+        level: {name: value for name, value in own.items() if not any(word in name for word in skipped)}
+        for level, own in levels.items()
+    }
+
+
+def _unknown(levels: Coefficients) -> Coefficients:
+    return {level: {name: np.nan * value for name, value in own.items()} for level, own in levels.items()}
+
+
+def _table(units: Mapping[str, list[str]], *parts: Coefficients) -> pd.DataFrame:
+    tables = []
+    for level, names in units.items():
+        values = {name: np.ravel(value) for part in parts for name, value in part[level].items()}
+        columns = (level, np.repeat(names, len(values)), [*values] * len(names), np.transpose([*values.values()]).ravel())
+        tables.append(pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True))))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _intervals(sample: Sample, choices: _Choices) -> tuple[Coefficients, Coefficients]:
+    """Percentiles over resamples of all the examinees, among those in which a coefficient has a value."""
+    random = np.random.default_rng(choices.seed)
+    draws = []
+    for _ in range(choices.bootstrap):
+        weights = np.bincount(random.integers(sample.size, size=sample.size), minlength=sample.size)
+        draws.append(_applicable(sample.coefficients(weights.astype(float)), sample.panels))
+
+    def end(share: float) -> Coefficients:
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            return {
+                level: {name: np.nanquantile([draw[level][name] for draw in draws], share, axis=0) for name in own}
+                for level, own in draws[0].items()
+            }
+
+    return end((1 - choices.confidence) / 2), end((1 + choices.confidence) / 2)
+
+
+def _by_theta(sitting: Sitting) -> Iterator[tuple[str, str, str, float]]:
+    centres = np.round(sitting.theta[-1] / _BIN_WIDTH) * _BIN_WIDTH + 0.0
+    for centre in np.unique(centres).tolist():
+        se = sitting.se[-1][centres == centre]
+        yield "theta", label_text(centre), "examinees", len(se)
+        yield "theta", label_text(centre), "sem", np.sqrt(np.mean(se**2))

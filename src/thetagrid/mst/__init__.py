@@ -1,0 +1,1 @@
+"""Multistage tests: panels, their assembly, routing, and reliability."""

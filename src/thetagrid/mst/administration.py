@@ -1,0 +1,142 @@
+"""Taking examinees through their panels, a batch at a time and stage by stage."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from thetagrid.irt.bank import Bank
+from thetagrid.irt.models import workspace
+from thetagrid.irt.number_correct import FARTHEST_ESTIMATE
+from thetagrid.mst.estimators import make_estimator
+from thetagrid.mst.information import ModuleInformation, answered_information
+from thetagrid.mst.panels import Panels
+from thetagrid.mst.points import ScoreTables
+from thetagrid.mst.record import Contents, Record, new_record, replay_module, simulate_module
+from thetagrid.mst.structure import FORBIDDEN
+from thetagrid.simulation.pools import Truth
+from thetagrid.simulation.scoring import Scoring
+
+_BATCH = 4096
+_MOST_ANSWERS_AT_ONCE = 4_000_000
+
+
+class Progress(NamedTuple):
+    """Examinees who are about to enter a stage."""
+
+    stage: int
+    persons: np.ndarray
+    panel: np.ndarray
+    path: np.ndarray
+    theta: np.ndarray
+    score: np.ndarray
+
+
+# Gives each examinee's position in the coming stage.
+Router = Callable[[Progress], np.ndarray]
+
+
+class Simulated(NamedTuple):
+    truth: Truth
+    theta: np.ndarray
+    keys: np.ndarray
+
+
+class Recorded(NamedTuple):
+    answers: np.ndarray
+    rows: np.ndarray  # each examinee's
+    open_slots: np.ndarray | None = None  # by examinee and slot: those that routing may use
+
+
+class Sitting(NamedTuple):
+    """Results whose last axis is the examinee. Those by stage hold what was known after it."""
+
+    panel: np.ndarray
+    route: np.ndarray
+    items: np.ndarray
+    information: np.ndarray  # of all answered items, at the final estimate
+    theta: np.ndarray  # by stage
+    se: np.ndarray
+    module_theta: np.ndarray  # by stage, from that module alone
+    module_information: np.ndarray  # at that estimate
+
+
+class Administration:
+    """Panels with their items' parameters, ready to be taken."""
+
+    def __init__(self, bank: Bank, panels: Panels, scoring: Scoring) -> None:
+        self.panels, self.structure = panels, panels.structure
+        self.bank = bank.take(panels.rows)
+        self.tables = ScoreTables(self.bank, panels)
+        self.contents = Contents(*panels.members, panels.rows, self.tables.points)
+        self.final = make_estimator(scoring.estimator, scoring, self.tables)
+        same = scoring.steering == scoring.estimator
+        self.interim = self.final if same else make_estimator(scoring.steering, scoring, self.tables)
+
+    @cached_property
+    def information(self) -> ModuleInformation:
+        ends = (*self.final.span, *self.interim.span, -FARTHEST_ESTIMATE, FARTHEST_ESTIMATE)
+        return ModuleInformation(self.bank, self.panels, min(ends), max(ends))
+
+    def run(self, source: Simulated | Recorded, panel: np.ndarray, start: np.ndarray, router: Router) -> Sitting:
+        """`start` is each examinee's position in the first stage."""
+        size, stages = len(panel), len(self.structure.stages)
+        sitting = Sitting(
+            panel, np.empty(size, np.int64), np.empty(size, np.uint32), np.empty(size), *np.empty((4, stages, size))
+        )
+        # A batch from one panel keeps that panel's tables in the processor's cache.
+        order = np.argsort(panel.astype(np.min_scalar_type(len(self.panels))), kind="stable")
+        batch = max(min(_BATCH, _MOST_ANSWERS_AT_ONCE // self.panels.longest), 1)
+        for first in range(0, size, batch):
+            persons = order[first : first + batch]
+            self._batch(source, persons, start[persons], router, sitting)
+        return sitting
+
+    def _batch(
+        self, source: Simulated | Recorded, persons: np.ndarray, choice: np.ndarray, router: Router, out: Sitting
+    ) -> None:
+        structure, panel, path = self.structure, out.panel[persons], np.zeros(len(persons), np.int64)
+        record, taken = new_record(len(persons), len(structure.stages), self.panels.longest), []
+
+        def information(stage: int, theta: np.ndarray) -> np.ndarray:
+            if isinstance(source, Recorded):
+                return answered_information(self.bank, record, stage, theta)
+            return self.information(taken[stage], theta)
+
+        for stage, onward in enumerate(structure.onward):
+            slots = structure.slots(stage)
+            if isinstance(source, Recorded) and source.open_slots is not None:
+                choice = _nearest(choice, source.open_slots[persons][:, slots] & (onward[path] != FORBIDDEN))
+            path = onward[path, choice]
+            taken.append(self.panels.module_at[panel, slots[0] + choice])
+            self._answer(source, persons, record, stage, taken[stage])
+            theta, se, own = self._estimate(record, stage, panel, path)
+            out.theta[stage][persons], out.se[stage][persons], out.module_theta[stage][persons] = theta, se, own
+            out.module_information[stage][persons] = information(stage, own)
+            if stage + 1 < len(structure.stages):
+                score = record.scores[: stage + 1].sum(axis=0)
+                choice = router(Progress(stage + 1, persons, panel, path, theta, score))
+        out.route[persons], out.items[persons] = path, record.ends[-1]
+        out.information[persons] = sum(information(stage, theta) for stage in range(len(taken)))
+
+    def _answer(
+        self, source: Simulated | Recorded, persons: np.ndarray, record: Record, stage: int, modules: np.ndarray
+    ) -> None:
+        if isinstance(source, Recorded):
+            replay_module(record, stage, modules, self.contents, source.answers, source.rows[persons])
+        else:
+            theta, keys, work = source.theta[persons], source.keys[persons], workspace(source.truth.items)
+            simulate_module(record, stage, modules, self.contents, source.truth, theta, keys, work)
+
+    def _estimate(self, record: Record, stage: int, panel: np.ndarray, path: np.ndarray) -> np.ndarray:
+        reported = self.interim is self.final or stage + 1 == len(self.structure.stages)
+        estimates = self.final.after(record, stage, panel, path, so_far=reported, alone=True)
+        if not reported:
+            estimates[:2] = self.interim.after(record, stage, panel, path, so_far=True, alone=False)[:2]
+        return estimates
+
+
+def _nearest(choice: np.ndarray, possible: np.ndarray) -> np.ndarray:
+    distance = np.abs(np.arange(possible.shape[1]) - choice[:, None])
+    return np.where(possible, distance, possible.shape[1]).argmin(axis=1)

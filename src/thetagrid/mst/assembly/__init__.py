@@ -1,0 +1,1 @@
+"""Assembling panels from a bank by mixed-integer programming."""

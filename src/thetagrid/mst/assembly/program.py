@@ -1,0 +1,135 @@
+"""The mixed-integer program that fills some modules, given those already built.
+
+It minimises the largest relative distance of any module's information from its goal (van der Linden's
+minimax model), plus the mean distance, so that modules which do not decide the largest are still good.
+"""
+
+import itertools
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import optimize, sparse
+
+from thetagrid.mst.assembly.problem import Place, Problem
+
+# Nearer than this counts as on target, which spares the solver proving that nothing is better.
+_NEAR_ENOUGH = 0.01
+_GAP = 0.01
+_MOST_NODES = 50
+_MOST_SECONDS = 60.0
+_INFEASIBLE = 2
+
+
+class Need(NamedTuple):
+    """One module, or all versions of a slot taken together. Goal and counts are for one module."""
+
+    slot: int
+    version: int | None
+    least: np.ndarray  # how often each item must be taken
+    most: np.ndarray
+    goal: np.ndarray
+    counts: np.ndarray
+
+
+class Outcome(NamedTuple):
+    taken: np.ndarray | None  # by need and item
+    impossible: bool  # as opposed to not found in time
+
+
+class _Model:
+    def __init__(self) -> None:
+        self.size, self.rows = 0, 0
+        self._variables: list[np.ndarray] = []
+        self._entries: list[np.ndarray] = []
+        self._limits: list[np.ndarray] = []
+
+    def variables(self, least: Any, most: Any, whole: bool, cost: float = 0.0) -> np.ndarray:
+        self._variables.append(np.array(np.broadcast_arrays(np.atleast_1d(least), most, whole, cost), dtype=float))
+        first, self.size = self.size, self.size + self._variables[-1].shape[1]
+        return np.arange(first, self.size)
+
+    def require(self, columns: np.ndarray, factors: Any, least: Any = -np.inf, most: Any = np.inf) -> None:
+        """A constraint for each row of `columns`."""
+        columns = np.atleast_2d(columns)
+        rows = self.rows + np.arange(len(columns))
+        self._entries.append(np.reshape(np.broadcast_arrays(factors, rows[:, None], columns), (3, -1)))
+        self._limits.append(np.array(np.broadcast_arrays(least, most, rows)[:2], dtype=float))
+        self.rows += len(rows)
+
+    def solve(self, optimise: bool) -> tuple[np.ndarray | None, bool]:
+        least, most, whole, cost = np.hstack(self._variables)
+        factors, rows, columns = np.hstack(self._entries)
+        # Items that cannot be taken are left out, which is quicker than letting the solver find them.
+        used = most > 0
+        matrix = sparse.csc_array((factors, (rows.astype(np.int32), columns.astype(np.int32))), (self.rows, self.size))
+        result = optimize.milp(
+            cost[used] * optimise,
+            integrality=whole[used],
+            bounds=optimize.Bounds(least[used], most[used]),
+            constraints=optimize.LinearConstraint(matrix[:, used], *np.hstack(self._limits)),
+            options={"mip_rel_gap": _GAP, "time_limit": _MOST_SECONDS} | ({"node_limit": _MOST_NODES} if optimise else {}),
+        )
+        if result.x is None:
+            return None, result.status == _INFEASIBLE
+        values = np.zeros(self.size)
+        values[used] = result.x
+        return values, False
+
+
+def fill(
+    problem: Problem,
+    needs: Sequence[Need],
+    built: Mapping[Place, np.ndarray],
+    ignored: Collection[str] = (),
+    optimise: bool = True,
+) -> Outcome:
+    """`built` holds each finished module's 0 or 1 by item. `ignored` names constraints to leave out."""
+    model = _Model()
+    taken = np.array([model.variables(need.least, need.most, whole=True) for need in needs])
+    worst = model.variables(_NEAR_ENOUGH, np.inf, whole=False, cost=1.0)
+    for need, own in zip(needs, taken, strict=True):
+        distance = model.variables(_NEAR_ENOUGH, np.inf, whole=False, cost=1 / len(needs))
+        model.require(np.append(distance, worst), [1, -1], most=0)
+        _describe_module(model, problem, need, own, distance, ignored)
+    if "max_uses" not in ignored:
+        model.require(taken.T, 1, most=problem.max_uses - sum(built.values()))
+    single = {(n.version, n.slot): own for n, own in zip(needs, taken, strict=True) if n.version is not None}
+    enemies = problem.enemies[: 0 if "enemies" in ignored else None]
+    reused = problem.max_uses > 1 or "max_uses" in ignored
+    shared = problem.max_shared if reused and "max_shared" not in ignored else None
+    apart = np.vstack([np.repeat(np.arange(problem.items)[:, None], 2, axis=1), enemies, enemies[:, ::-1]])
+    for (place, own), (other, has) in itertools.product(single.items(), built.items()):
+        if problem.meet(place, other):
+            model.require(own[apart[has[apart[:, 1]] > 0, 0]], 1, most=0)
+        elif shared is not None:
+            model.require(own[has > 0], 1, most=shared)
+    for (place, own), (other, theirs) in itertools.combinations(single.items(), 2):
+        if problem.meet(place, other):
+            model.require(np.column_stack([own[apart[:, 0]], theirs[apart[:, 1]]]), 1, most=1)
+        elif shared is not None:
+            both = model.variables(np.zeros(problem.items), 1, whole=False)
+            model.require(np.column_stack([own, theirs, both]), [1, 1, -1], most=1)
+            model.require(both, 1, most=shared)
+    values, impossible = model.solve(optimise)
+    return Outcome(None if values is None else values[taken].round().astype(np.int64), impossible)
+
+
+def _describe_module(
+    model: _Model, problem: Problem, need: Need, taken: np.ndarray, distance: np.ndarray, ignored: Collection[str]
+) -> None:
+    copies = problem.versions if need.version is None else 1
+    length, tolerance = copies * problem.lengths[need.slot], problem.tolerances[need.slot]
+    model.require(taken, 1, length, length)
+    for (area, members), (least, most) in zip(problem.areas.items(), need.counts, strict=True):
+        if f"content.{area}" not in ignored:
+            model.require(taken[members], 1, copies * least, copies * most)
+    if "enemies" not in ignored:
+        model.require(taken[problem.enemies], 1, most=copies)
+    by_point = zip(problem.information[need.slot].T / copies, need.goal, problem.targets[need.slot], strict=True)
+    for information, goal, target in by_point:
+        columns = np.append(taken, distance)
+        model.require(columns, np.append(information / goal, 1), least=1)
+        model.require(columns, np.append(information / goal, -1), most=1)
+        if tolerance is not None and "tolerance" not in ignored:
+            model.require(taken, information / target, 1 - tolerance, 1 + tolerance)

@@ -1,0 +1,90 @@
+"""Assembly in two steps, because one program for many panels would take the solver hours.
+
+First the bank is divided among the slots, with all versions of a slot taken together. Then each slot's
+share is split into modules that match its mean, so the last panel is as good as the first. Only if that
+runs into a dead end are all modules solved for at once.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from thetagrid.mst.assembly.problem import Place, Problem
+from thetagrid.mst.assembly.program import Need, fill
+from thetagrid.simulation.settings import SettingError
+
+_LARGEST_JOINT_PROGRAM = 3_000_000
+
+
+def assemble(problem: Problem) -> list[list[list[int]]]:
+    """Rows of the bank, by version and slot."""
+    logging.getLogger("thetagrid").info("Assembling %d modules from %d items.", len(problem.places), problem.items)
+    slots = range(len(problem.lengths))
+    shares = _solved(problem, [_whole_bank(problem, slot, None) for slot in slots], {})
+    built: dict[Place, np.ndarray] = {}
+    for version, slot in problem.places:
+        attempts = (fill(problem, [need], built).taken for need in _widening(problem, version, slot, shares, built))
+        if (taken := next((found for found in attempts if found is not None), None)) is None:
+            built = _after_dead_end(problem, (version, slot), built)
+            break
+        built[version, slot], shares[slot] = taken[0], np.maximum(shares[slot] - taken[0], 0)
+    return [[np.flatnonzero(built[v, slot]).tolist() for slot in slots] for v in range(problem.versions)]
+
+
+def _whole_bank(problem: Problem, slot: int, version: int | None) -> Need:
+    most = np.full(problem.items, problem.versions if version is None else 1)
+    return Need(slot, version, 0 * most, most, problem.targets[slot], problem.counts[slot])
+
+
+def _widening(
+    problem: Problem, version: int, slot: int, shares: np.ndarray, built: dict[Place, np.ndarray]
+) -> Iterator[Need]:
+    """The slot's own share; then also what no slot has claimed; then the whole bank."""
+    share, left, anywhere = shares[slot], problem.versions - version, _whole_bank(problem, slot, version)
+    mean = (problem.information[slot] * share[:, None]).sum(axis=0) / share.sum() * problem.lengths[slot]
+    anywhere = anywhere._replace(goal=np.maximum(mean, 1e-9))
+    # What this module leaves of each content area must suit those that follow.
+    stock = np.array([share[members].sum() for members in problem.areas.values()])
+    least, most = anywhere.counts.T
+    counts = np.column_stack([np.maximum(least, stock - (left - 1) * most), np.minimum(most, stock - (left - 1) * least)])
+    yield anywhere._replace(least=share >= left, most=share > 0, counts=counts)
+    yield anywhere._replace(most=(share > 0) | (shares.sum(axis=0) + sum(built.values()) < problem.max_uses))
+    yield anywhere
+
+
+def _after_dead_end(problem: Problem, place: Place, built: dict[Place, np.ndarray]) -> dict[Place, np.ndarray]:
+    if len(problem.places) ** 2 * problem.items > _LARGEST_JOINT_PROGRAM:
+        needs, context = [_whole_bank(problem, place[1], place[0])], f"after {len(built)} modules, no further one"
+        _fail(problem, needs, built, context)
+    needs = [_whole_bank(problem, slot, version) for version, slot in problem.places]
+    return dict(zip(problem.places, _solved(problem, needs, {}), strict=True))
+
+
+def _solved(problem: Problem, needs: Sequence[Need], built: dict[Place, np.ndarray]) -> np.ndarray:
+    taken, impossible = fill(problem, needs, built)
+    if taken is None and not impossible:
+        taken, impossible = fill(problem, needs, built, optimise=False)
+    if taken is not None:
+        return taken
+    if not impossible:
+        named = ", ".join(problem.constraints().values())
+        raise SettingError("assembly", f"the solver neither found panels nor ruled them out. Relax one of: {named}.")
+    _fail(problem, needs, built, "no set of modules")
+
+
+def _fail(problem: Problem, needs: Sequence[Need], built: dict[Place, np.ndarray], subject: str) -> NoReturn:
+    """Drop each constraint in turn, for good if the rest still conflict. Those that remain are at fault."""
+    named, ignored = problem.constraints(), set[str]()
+    for name in named:
+        if fill(problem, needs, built, ignored | {name}, optimise=False).impossible:
+            ignored.add(name)
+    faults = [text for name, text in named.items() if name not in ignored]
+    size = f"{len(problem.places)} modules with {problem.versions * problem.lengths.sum():,} places"
+    together = "these together" if len(faults) > 1 else "this"
+    raise SettingError(
+        "assembly",
+        f"{subject} can meet {together}: {'; '.join(faults) or 'module_items, with no item met twice'}. "
+        f"The request is for {size}, and the bank has {problem.items:,} items.",
+    )

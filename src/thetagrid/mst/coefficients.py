@@ -1,0 +1,192 @@
+"""Reliability coefficients of a section, its panels, their routes and their modules."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from thetagrid.compiled import kernel, unsigned
+from thetagrid.irt import reliability
+from thetagrid.irt.bank import Bank
+from thetagrid.irt.number_correct import score_moments
+from thetagrid.mst.administration import Sitting
+from thetagrid.mst.panels import Panels
+from thetagrid.mst.points import bank_points
+
+# By level and name. Values lie by panel, then by route or slot, as far as the level has these.
+Coefficients = dict[str, dict[str, np.ndarray]]
+Quadrature = tuple[np.ndarray, np.ndarray]
+_MOST_NODES = 2001
+
+
+def _plain_means(by_route: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    known = ~np.isnan(by_route)
+    return np.where(known, by_route, 0).sum(axis=axes) / known.sum(axis=axes)
+
+
+def thinned(nodes: np.ndarray, weights: np.ndarray) -> Quadrature:
+    """A long list of abilities as weights on an even grid, each shared between its two neighbours."""
+    if len(nodes) <= _MOST_NODES:
+        return nodes, weights
+    grid = np.linspace(nodes.min(), nodes.max(), _MOST_NODES)
+    places = np.interp(nodes, grid, np.arange(_MOST_NODES))
+    below = np.minimum(places.astype(int), _MOST_NODES - 2)
+    upper = weights * (places - below)
+    return grid, np.bincount(below, weights - upper, _MOST_NODES) + np.bincount(below + 1, upper, _MOST_NODES)
+
+
+@np.errstate(all="ignore")
+def sample_free(bank: Bank, panels: Panels, population: Quadrature, pass_mark: float | None = None) -> Coefficients:
+    """Each route as a fixed form that the whole population takes. Panels and the section take plain means.
+
+    `bank` holds the panels' rows.
+    """
+    nodes, weights = thinned(*population)
+    points, terms = bank_points(bank), np.array(reliability.dimitrov_terms(bank))
+
+    def module_curves(items: np.ndarray) -> np.ndarray:
+        module = bank.take(items)
+        return np.array([*score_moments(module, points[items], nodes), module.information(nodes).sum(axis=0)])
+
+    def of_forms(curves: np.ndarray, dimitrov: np.ndarray) -> dict[str, np.ndarray]:
+        true_score, error, information = curves.swapaxes(0, 1)
+        values = {
+            "method2": reliability.method2(true_score, error, weights),
+            "method2_dimitrov": reliability.method2_dimitrov(*dimitrov.T),
+            "marginal": reliability.marginal(information, nodes, weights),
+        }
+        if pass_mark is not None:
+            chances = reliability.classification(nodes, information**-0.5, pass_mark)
+            values["expected_accuracy"], values["expected_consistency"] = (np.array(chances) * weights).sum(axis=2)
+        return values
+
+    sums = panels.by_module(module_curves), panels.by_module(lambda items: terms[:, items].sum(axis=1))
+    by_panel = [of_forms(*(panels.by_route(part, panel) for part in sums)) for panel in range(len(panels))]
+    routes = {name: np.array([values[name] for values in by_panel]) for name in by_panel[0]}
+    return {
+        "section": {name: np.mean(values) for name, values in routes.items()},
+        "panel": {name: values.mean(axis=1) for name, values in routes.items()},
+        "route": routes,
+        "module": {name: values[panels.module_at] for name, values in of_forms(*sums).items()},
+    }
+
+
+@kernel
+def _add(group: np.ndarray, terms: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+    for person in range(len(group)):
+        own = sums[unsigned(group[person])]
+        for term in range(len(terms)):
+            own[term] += weights[person] * terms[term, person]
+
+
+class _Tally:
+    """Examinees' terms, to be summed by group."""
+
+    def __init__(self, group: np.ndarray, shape: tuple[int, ...], terms: dict[str, np.ndarray]) -> None:
+        self.group, self.shape, self.names = group, shape, list(terms)
+        self.terms = np.array(list(terms.values()), dtype=float)
+
+    def sums(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        sums = np.zeros((np.prod(self.shape), len(self.names)))
+        _add(self.group, self.terms, weights, sums)
+        return dict(zip(self.names, sums.T.reshape(-1, *self.shape), strict=True))
+
+
+def _method1_terms(theta: np.ndarray, information: np.ndarray) -> dict[str, np.ndarray]:
+    return {"n": np.ones(len(theta)), "x": theta, "xx": theta * theta, "error": 1 / information}
+
+
+def _method1(sums: dict[str, np.ndarray]) -> np.ndarray:
+    return reliability.method1(sums["error"] / sums["n"], reliability.variance(sums["n"], sums["x"], sums["xx"]))
+
+
+def _correlation(sums: dict[str, np.ndarray], other: str) -> np.ndarray:
+    n, x, y = sums["n"], sums["x"], sums[other]
+    spreads = reliability.variance(n, x, sums["xx"]) * reliability.variance(n, y, sums[f"{other}²"])
+    return reliability.covariance(n, x, y, sums[f"{other}·x"]) / np.sqrt(spreads)
+
+
+_MEANS = ("pass_rate", "accuracy_rudner", "consistency_rudner", "accuracy", "consistency")
+
+
+def _of_group(sums: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    n = sums["n"]
+    spread, reported = reliability.variance(n, sums["x"], sums["xx"]), sums["se²"] / n
+    values = {
+        "examinees": n,
+        "method1": _method1(sums),
+        "empirical": reliability.empirical(reported, spread),
+        "empirical_t_as_x": reliability.method1(reported, spread),
+    }
+    if "true" in sums:
+        values["true_reliability"] = _correlation(sums, "true") ** 2
+    if "retest" in sums:
+        values["retest_reliability"] = _correlation(sums, "retest")
+    return values | {name: sums[name] / n for name in _MEANS if name in sums}
+
+
+class Sample:
+    """The examinees of some cells, equally many in each. Its coefficients have a first axis for the cell."""
+
+    @np.errstate(all="ignore")
+    def __init__(
+        self,
+        panels: Panels,
+        sitting: Sitting,
+        cells: int = 1,
+        pass_mark: float | None = None,
+        true_theta: np.ndarray | None = None,
+        retest_theta: np.ndarray | None = None,
+    ) -> None:
+        self.panels, self.size = panels, len(sitting.panel)
+        theta, se, routes = sitting.theta[-1], sitting.se[-1], panels.structure.routes
+        terms = _method1_terms(theta, sitting.information) | {"se²": se * se}
+        if pass_mark is not None:
+            terms["pass_rate"] = theta >= pass_mark
+            terms["accuracy_rudner"], terms["consistency_rudner"] = reliability.classification(theta, se, pass_mark)
+        others = ("true", true_theta, "accuracy"), ("retest", retest_theta, "consistency")
+        for name, other, agreement in others:
+            if other is not None:
+                terms |= {name: other, f"{name}²": other * other, f"{name}·x": other * theta}
+                if pass_mark is not None:
+                    terms[agreement] = (other >= pass_mark) == (theta >= pass_mark)
+        place = np.arange(cells).repeat(self.size // cells) * len(panels) + sitting.panel
+        self._routes = _Tally(place * len(routes) + sitting.route, (cells, len(panels), len(routes)), terms)
+        slots = len(panels.structure.names)
+        self._stages = [
+            _Tally(place * slots + own[sitting.route], (cells, len(panels), slots), _method1_terms(*estimates))
+            for own, *estimates in zip(routes.T, sitting.module_theta, sitting.module_information, strict=True)
+        ]
+
+    @np.errstate(all="ignore")
+    def coefficients(self, weights: np.ndarray | None = None) -> Coefficients:
+        """`weights` counts each examinee so many times."""
+        weights = np.ones(self.size) if weights is None else weights
+        by_route = self._routes.sums(weights)
+        by_panel = {name: sums.sum(axis=2) for name, sums in by_route.items()}
+        whole = {name: sums.sum(axis=1) for name, sums in by_panel.items()}
+        levels = {"section": _of_group(whole), "panel": _of_group(by_panel), "route": _of_group(by_route)}
+        levels["module"] = self._of_modules(weights)
+        for level in ("route", "module"):
+            levels[level]["share"] = levels[level]["examinees"] / by_panel["n"][..., None]
+        routes, lengths = self.panels.structure.routes, self.panels.lengths[self.panels.forms]
+        for name, source in (("method1_extended", "method1"), ("method1_extended_pooled", "method1_pooled")):
+            extended = reliability.method1_extended(levels["module"][source][:, :, routes], lengths)
+            levels["route"][name] = extended
+            levels["panel"][name] = _plain_means(extended, (2,))
+            levels["section"][name] = _plain_means(levels["panel"][name], (1,))
+        return levels
+
+    def _of_modules(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        by_slot: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(()))
+        for stage in self._stages:
+            for name, sums in stage.sums(weights).items():
+                by_slot[name] = by_slot[name] + sums
+        module_at, pooled = self.panels.module_at, {}
+        for name, sums in by_slot.items():
+            pooled[name] = np.zeros((len(sums), len(self.panels.modules)))
+            np.add.at(pooled[name], (slice(None), module_at), sums)
+        return {
+            "examinees": by_slot["n"],
+            "method1": _method1(by_slot),
+            "method1_pooled": _method1(pooled)[:, module_at],
+        }

@@ -1,0 +1,174 @@
+"""Estimates of θ after a stage: from all the answers so far, and from that stage's module alone."""
+
+import math
+from typing import Annotated, Literal, Protocol
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from thetagrid.compiled import inline, kernel
+from thetagrid.compiled.simd import WIDTH, aligned_zeros, load, store
+from thetagrid.irt import eap, models, modes
+from thetagrid.irt.bank import Bank
+from thetagrid.irt.models import Items
+from thetagrid.irt.number_correct import FARTHEST_ESTIMATE
+from thetagrid.mst.points import ScoreTables
+from thetagrid.mst.record import Record
+from thetagrid.simulation.scoring import Scoring
+
+NUMBER_CORRECT = "number-correct"
+EstimatorName = Annotated[
+    Literal["eap", "map", "ml", "wle", "number-correct"], BeforeValidator(lambda name: str(name).lower())
+]
+# Likelihoods are multiplied until the product could fall to exp(-this), and then absorbed.
+_DEEPEST_PRODUCT = 230.0
+
+
+class MstScoring(Scoring):
+    estimator: EstimatorName = "eap"  # type: ignore[assignment]
+    """Gives the reported estimates. `number-correct` is the θ at which the route expects the score."""
+    interim: EstimatorName | None = None  # type: ignore[assignment]
+    """Routes the examinees; the same as `estimator` unless stated."""
+
+
+class Estimator(Protocol):
+    span: tuple[float, float]  # of its estimates
+
+    def after(
+        self, record: Record, stage: int, panel: np.ndarray, path: np.ndarray, so_far: bool, alone: bool
+    ) -> np.ndarray:
+        """By person: θ and SE if `so_far`, and the module's own θ if `alone`. Called for each stage in turn."""
+
+
+@inline
+def _multiply(likelihood: np.ndarray, given: np.ndarray, answers: np.ndarray, out: np.ndarray) -> None:
+    """Four vectors at a time, which stay in registers. The last four may overlap those before."""
+    for block in range(0, len(out), 4 * WIDTH):
+        at = min(block, len(out) - 4 * WIDTH)
+        row = likelihood[given[0], answers[0]]
+        a, b, c, d = load(row, at), load(row, at + WIDTH), load(row, at + 2 * WIDTH), load(row, at + 3 * WIDTH)
+        for step in range(1, len(given)):
+            row = likelihood[given[step], answers[step]]
+            a, b = a * load(row, at), b * load(row, at + WIDTH)
+            c, d = c * load(row, at + 2 * WIDTH), d * load(row, at + 3 * WIDTH)
+        store(out, at, a)
+        store(out, at + WIDTH, b)
+        store(out, at + 2 * WIDTH, c)
+        store(out, at + 3 * WIDTH, d)
+
+
+@kernel
+def _posteriors(
+    table: eap.Quadrature,
+    depth: np.ndarray,
+    record: Record,
+    stage: int,
+    posteriors: np.ndarray,
+    masses: np.ndarray,
+    rows: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    product, own = rows[0], rows[1]
+    for person in range(out.shape[1]):
+        given, answers, posterior = record.given[person], record.answers[person], posteriors[person]
+        first, last = record.ends[stage, person], record.ends[stage + 1, person]
+        start, own_mass, variance = first, 1.0, 0.0
+        while start < last:
+            end, fallen = start + 1, depth[given[start], answers[start]]
+            while end < last and fallen + depth[given[end], answers[end]] < _DEEPEST_PRODUCT:
+                end, fallen = end + 1, fallen + depth[given[end], answers[end]]
+            _multiply(table.likelihood, given[start:end], answers[start:end], product)
+            before, mass = (table.prior, 1.0) if start == 0 else (posterior, masses[person])
+            masses[person], out[0, person], variance = eap.absorb(before, mass, product, table.nodes, posterior)
+            if stage == 0:
+                out[2, person] = out[0, person]
+            else:
+                before = table.prior if start == first else own
+                own_mass, out[2, person], _ = eap.absorb(before, own_mass, product, table.nodes, own)
+            start = end
+        out[1, person] = math.sqrt(variance)
+
+
+class _Eap:
+    def __init__(self, scoring: Scoring, bank: Bank, longest: int) -> None:
+        grid = scoring.nodes(bank, longest)
+        self.span = (grid.nodes[0], grid.nodes[-1])
+        table = eap.quadrature(bank, grid)
+        self.depth = -np.log(table.likelihood[..., : len(grid.nodes)].min(axis=2))
+        if (lacking := 4 * WIDTH - len(table.nodes)) > 0:
+            table = eap.Quadrature(*(np.pad(part, [(0, 0)] * (part.ndim - 1) + [(0, lacking)]) for part in table))
+        self.table, self.rows = table, aligned_zeros(2, len(table.nodes))
+        self.posteriors, self.masses = self.rows[:0], np.empty(0)
+
+    def after(
+        self, record: Record, stage: int, panel: np.ndarray, path: np.ndarray, so_far: bool, alone: bool
+    ) -> np.ndarray:
+        if len(self.masses) < len(panel):
+            self.posteriors, self.masses = aligned_zeros(len(panel), self.rows.shape[1]), np.empty(len(panel))
+        out = np.empty((3, len(panel)))
+        _posteriors(self.table, self.depth, record, stage, self.posteriors, self.masses, self.rows, out)
+        return out
+
+
+@kernel
+def _maximise(
+    goal: modes.Objective,
+    items: Items,
+    record: Record,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    sums: np.ndarray,
+    work: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for person in range(len(starts)):
+        given = record.given[person][starts[person] : ends[person]]
+        answers = record.answers[person][starts[person] : ends[person]]
+        for step in range(len(given)):
+            modes.add_answer(goal, given[step], answers[step], step == 0, sums)
+        out[0, person], out[1, person] = modes.maximise(goal, items, given, answers, sums, work)
+
+
+class _Mode:
+    def __init__(self, scoring: Scoring, bank: Bank, name: str) -> None:
+        self.items, self.goal = bank.items, scoring.objective(bank, name)
+        self.span = (self.goal.nodes[0], self.goal.nodes[-1])
+
+    def _between(self, record: Record, first: int, last: int) -> np.ndarray:
+        out, room = np.empty((2, len(record.given))), (modes.running_sums(self.goal), models.workspace(self.items))
+        _maximise(self.goal, self.items, record, record.ends[first], record.ends[last + 1], *room, out)
+        return out
+
+    def after(
+        self, record: Record, stage: int, panel: np.ndarray, path: np.ndarray, so_far: bool, alone: bool
+    ) -> np.ndarray:
+        out = np.empty((3, len(panel)))
+        if so_far:
+            out[:2] = self._between(record, 0, stage)
+        if alone:
+            out[2] = out[0] if so_far and stage == 0 else self._between(record, stage, stage)[0]
+        return out
+
+
+class _NumberCorrect:
+    span = (-FARTHEST_ESTIMATE, FARTHEST_ESTIMATE)
+
+    def __init__(self, tables: ScoreTables) -> None:
+        self.tables = tables
+
+    def after(
+        self, record: Record, stage: int, panel: np.ndarray, path: np.ndarray, so_far: bool, alone: bool
+    ) -> np.ndarray:
+        out, panels = np.empty((3, len(panel))), self.tables.panels
+        if so_far:
+            out[:2] = self.tables.after(stage, panel, path, record.scores[: stage + 1].sum(axis=0))
+        if alone:
+            slot = np.array(panels.structure.paths[stage])[path, stage]
+            out[2] = self.tables.alone(panels.module_at[panel, slot], record.scores[stage])[0]
+        return out
+
+
+def make_estimator(name: str, scoring: Scoring, tables: ScoreTables) -> Estimator:
+    if name == "eap":
+        return _Eap(scoring, tables.bank, tables.panels.longest)
+    return _NumberCorrect(tables) if name == NUMBER_CORRECT else _Mode(scoring, tables.bank, name)

@@ -1,0 +1,66 @@
+"""Banks that are generated as panels."""
+
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BeforeValidator, model_validator
+
+from thetagrid.irt.bank import Bank
+from thetagrid.irt.models import LOGISTIC, NOMINAL
+from thetagrid.mst.panels import placed
+from thetagrid.mst.shape import Shape
+from thetagrid.simulation import generators, streams
+from thetagrid.simulation.banks import BankSource
+from thetagrid.simulation.distributions import AnyDistribution, Normal
+from thetagrid.simulation.generators import MOST_GENERATED_ITEMS, RandomBank
+from thetagrid.simulation.inputs import Inputs
+from thetagrid.simulation.settings import SettingError
+
+
+class PanelBank(Shape, RandomBank):
+    """Panels of random items. It takes the keys of the `random` generator, except `items`."""
+
+    generator: str = "panels"
+    b: AnyDistribution = Normal(sd=0.5)
+    """An item's distance from its module's `difficulty`."""
+
+    @model_validator(mode="after")
+    def _sized_by_shape(self) -> Self:
+        if "items" in self.model_fields_set:
+            raise SettingError("items", "follows from the structure. Set module_items instead.")
+        if self.distinct * self.lengths.sum() > MOST_GENERATED_ITEMS:
+            raise SettingError("panels", f"would take more than {MOST_GENERATED_ITEMS:,} items.")
+        return self
+
+    def make(self, inputs: Inputs, seed: int, replication: int) -> Bank:
+        sizes = np.tile(self.lengths, self.distinct)
+        drawn = RandomBank.make(self.model_copy(update={"items": int(sizes.sum())}), inputs, seed, replication)
+        bank = _shifted(drawn, np.tile(self.aims, self.distinct).repeat(sizes))
+        modules = [rows.tolist() for rows in np.split(np.arange(len(bank)), sizes.cumsum()[:-1])]
+        slots = len(self.slots)
+        return placed(bank, self.placement([modules[at : at + slots] for at in range(0, len(modules), slots)]))
+
+    def _labels(self) -> dict[str, tuple[str, ...]]:
+        """Content areas are dealt out at random, or each would fill whole modules."""
+        order = streams.uniform(streams.stream(0, "content"), np.arange(self.items)).argsort()
+        return {name: tuple(cells[row] for row in order) for name, cells in super()._labels().items()}
+
+
+def _shifted(bank: Bank, shift: np.ndarray) -> Bank:
+    """Items of one model, each moved along θ."""
+    parameters, family, categories = bank.parameters.copy(), bank.items.family[0], bank.categories[0]
+    if family == NOMINAL:
+        parameters[:, categories:] -= parameters[:, :categories] * shift[:, None]
+    else:
+        parameters[:, 1 : 2 if family == LOGISTIC else None] += shift[:, None]
+    return Bank(bank.ids, bank.models, bank.categories, parameters, bank.labels)
+
+
+GENERATORS: dict[str, type[BankSource]] = {**generators.GENERATORS, "panels": PanelBank}
+
+
+def _bank(table: Any) -> Any:
+    return generators.choose_bank(table, GENERATORS)
+
+
+AnyMstBank = Annotated[BankSource, BeforeValidator(_bank)]

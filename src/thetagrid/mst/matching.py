@@ -1,0 +1,91 @@
+"""Matching recorded answers to panels and routes, by which items were answered."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from thetagrid.compiled import kernel
+from thetagrid.errors import InputError
+from thetagrid.irt.models import MISSING
+from thetagrid.mst.panels import Panels
+
+NO_ROUTE = -1
+_VALUES_AT_ONCE = 4_000_000
+_MOST_LISTED = 20
+
+
+@kernel
+def _count(answers: np.ndarray, starts: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> None:
+    for person in range(len(answers)):
+        for group in range(len(starts) - 1):
+            count = 0
+            for row in rows[starts[group] : starts[group + 1]]:
+                count += answers[person, row] != MISSING
+            counts[person, group] = count
+
+
+def answered(answers: np.ndarray, groups: Sequence[np.ndarray], width: int = 0) -> Iterator[np.ndarray]:
+    """Answers by person and group of rows, for few enough persons at a time to give each `width` values."""
+    starts, rows = np.cumsum([0, *map(len, groups)]), np.concatenate(groups).astype(np.uint32)
+    step = max(_VALUES_AT_ONCE // max(len(groups), width), 1)
+    for first in range(0, len(answers), step):
+        part = answers[first : first + step]
+        counts = np.empty((len(part), len(groups)), np.int32)
+        _count(part, starts, rows, counts)
+        yield counts
+
+
+def listing(persons: np.ndarray) -> str:
+    more = f" and {len(persons) - _MOST_LISTED:,} more" if len(persons) > _MOST_LISTED else ""
+    return ", ".join(map(str, persons[:_MOST_LISTED])) + more
+
+
+def open_slots(panels: Panels, answers: np.ndarray, persons: np.ndarray) -> np.ndarray:
+    """By person, panel and slot: whether a replay can go there and on to the end.
+
+    It needs an answer in each module on the way. Only a person's most complete panels are open.
+    """
+    structure, parts = panels.structure, []
+    modules = [panels.rows[items] for items in panels.modules]
+    for counts in answered(answers, modules, panels.forms.size):
+        usable = (counts > 0)[:, panels.forms].all(axis=3)
+        complete = (counts[:, panels.forms].sum(axis=3) / panels.lengths[panels.forms].sum(axis=2)) * usable
+        best = complete.max(axis=2)
+        usable &= (best == best.max(axis=1, keepdims=True))[..., None]
+        through = [(structure.routes == slot).any(axis=1) for slot in range(len(structure.names))]
+        parts.append(np.stack([usable[..., routes].any(axis=2) for routes in through], axis=2))
+    slots = np.concatenate(parts)
+    if (stuck := ~slots.any(axis=(1, 2))).any():
+        raise InputError(f"no route has an answer in each of its modules from: {listing(persons[stuck])}.")
+    return slots
+
+
+class Match(NamedTuple):
+    panel: np.ndarray
+    route: np.ndarray  # or NO_ROUTE
+    ambiguous: np.ndarray  # whether several routes fit equally
+
+
+def match_routes(panels: Panels, answers: np.ndarray) -> Match:
+    """A route fits if it holds all of a person's answers, and at least one in each module.
+
+    The shortest that fits is taken. People whom several fit equally are dealt out among them in turn.
+    """
+    forms = panels.forms.reshape(-1, panels.forms.shape[2])
+    lengths = panels.lengths[forms].sum(axis=1)
+    groups = [*(panels.rows[items] for items in panels.modules), panels.rows]
+    chosen, options, dealt = [], [], 0
+    for counts in answered(answers, groups, forms.size):
+        on_form = counts[:, forms]
+        fits = (on_form > 0).all(axis=2) & (on_form.sum(axis=2) == counts[:, -1:])
+        fits &= lengths == np.where(fits, lengths, lengths.max()).min(axis=1, keepdims=True)
+        ranks = fits.cumsum(axis=1, dtype=np.int32)
+        several = ranks[:, -1] > 1
+        turn = (dealt + several.cumsum()) % np.maximum(ranks[:, -1], 1)
+        chosen.append((ranks > turn[:, None]).argmax(axis=1))
+        options.append(ranks[:, -1].copy())
+        dealt += several.sum()
+    panel, route = np.divmod(np.concatenate(chosen), len(panels.structure.routes))
+    fitting = np.concatenate(options)
+    return Match(panel, np.where(fitting > 0, route, NO_ROUTE), fitting > 1)

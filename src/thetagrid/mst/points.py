@@ -1,0 +1,56 @@
+"""Number-correct scores on the paths through panels."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from thetagrid.formats.keys import key_categories
+from thetagrid.irt import number_correct
+from thetagrid.irt.bank import Bank
+from thetagrid.irt.models import NOMINAL
+from thetagrid.mst.panels import Panels
+
+
+def bank_points(bank: Bank) -> np.ndarray:
+    """Points by item and category."""
+    keyed = "key" in bank.labels and NOMINAL in bank.items.family
+    return number_correct.item_points(bank, key_categories(bank) if keyed else np.full(len(bank), -1))
+
+
+class ScoreTables:
+    """Conversions of scores to θ, each made when first needed. `bank` holds the panels' rows."""
+
+    def __init__(self, bank: Bank, panels: Panels) -> None:
+        self.bank, self.panels = bank, panels
+        self._tables: dict[tuple[int, ...], np.ndarray] = {}
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        return bank_points(self.bank)
+
+    def table(self, modules: tuple[int, ...]) -> np.ndarray:
+        """θ and SE by score on these modules. The SE is the estimate's SD if that θ were true."""
+        if modules not in self._tables:
+            items = np.concatenate([self.panels.modules[module] for module in modules])
+            form, points = self.bank.take(items), self.points[items]
+            theta = number_correct.inverse_tcc(form, points)
+            chances = number_correct.lord_wingersky(form, points, theta)
+            self._tables[modules] = np.stack([theta, number_correct.estimate_moments(chances, theta)[1]])
+        return self._tables[modules]
+
+    def after(self, stage: int, panel: np.ndarray, path: np.ndarray, score: np.ndarray) -> np.ndarray:
+        """θ and SE by person, from the score on a path that ends in this stage."""
+        paths = self.panels.structure.paths[stage]
+        forms, which = np.unique(panel * len(paths) + path, return_inverse=True)
+        modules = [self.panels.module_at[form // len(paths), paths[form % len(paths)]] for form in forms]
+        return self._convert(modules, which, score)
+
+    def alone(self, module: np.ndarray, score: np.ndarray) -> np.ndarray:
+        modules, which = np.unique(module, return_inverse=True)
+        return self._convert(modules[:, None], which, score)
+
+    def _convert(self, forms: Iterable[np.ndarray], which: np.ndarray, score: np.ndarray) -> np.ndarray:
+        tables = [self.table(tuple(modules.tolist())) for modules in forms]
+        starts = np.cumsum([0, *(table.shape[1] for table in tables)])
+        return np.concatenate(tables, axis=1)[:, starts[which] + score]

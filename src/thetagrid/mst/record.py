@@ -1,0 +1,72 @@
+"""The answers of a batch of examinees, module by module."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from thetagrid.compiled import kernel, unsigned
+from thetagrid.irt.models import MISSING
+from thetagrid.simulation.pools import Truth, answer
+
+
+class Record(NamedTuple):
+    """An omitted item leaves no entry."""
+
+    given: np.ndarray  # by person and step, as positions in the panels' rows
+    answers: np.ndarray
+    ends: np.ndarray  # the steps before each stage and after the last, by person
+    scores: np.ndarray  # the points earned in each stage, by person
+
+
+class Contents(NamedTuple):
+    """Panels as compiled code sees them."""
+
+    starts: np.ndarray
+    members: np.ndarray
+    rows: np.ndarray
+    points: np.ndarray
+
+
+def new_record(persons: int, stages: int, longest: int) -> Record:
+    return Record(
+        np.empty((persons, longest), np.uint32),
+        np.empty((persons, longest), np.uint8),
+        np.zeros((stages + 1, persons), np.int64),
+        np.zeros((stages, persons), np.int64),
+    )
+
+
+@kernel
+def simulate_module(
+    record: Record,
+    stage: int,
+    modules: np.ndarray,
+    contents: Contents,
+    truth: Truth,
+    theta: np.ndarray,
+    keys: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    for person in range(len(modules)):
+        step, score = unsigned(record.ends[stage, person]), 0
+        given, answers = record.given[person], record.answers[person]
+        for member in contents.members[contents.starts[modules[person]] : contents.starts[modules[person] + 1]]:
+            item = unsigned(member)
+            category = unsigned(answer(truth, unsigned(contents.rows[item]), theta[person], keys[person], work))
+            given[step], answers[step] = item, category
+            step, score = unsigned(step + 1), score + contents.points[item, category]
+        record.ends[stage + 1, person], record.scores[stage, person] = step, score
+
+
+@kernel
+def replay_module(
+    record: Record, stage: int, modules: np.ndarray, contents: Contents, recorded: np.ndarray, rows: np.ndarray
+) -> None:
+    for person in range(len(modules)):
+        step, score = record.ends[stage, person], 0
+        for item in contents.members[contents.starts[modules[person]] : contents.starts[modules[person] + 1]]:
+            category = recorded[rows[person], contents.rows[item]]
+            if category != MISSING:
+                record.given[person, step], record.answers[person, step] = item, category
+                step, score = step + 1, score + contents.points[item, category]
+        record.ends[stage + 1, person], record.scores[stage, person] = step, score

@@ -1,0 +1,92 @@
+"""A real administration: which panels a bank holds, and who took which route."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from thetagrid.errors import InputError
+from thetagrid.formats.responses import Responses
+from thetagrid.irt.bank import Bank
+from thetagrid.mst.administration import Administration, Recorded, Sitting
+from thetagrid.mst.matching import NO_ROUTE, Match, answered, listing, match_routes
+from thetagrid.mst.panels import Panels, Placement, build_panels, module_names, read_placement
+from thetagrid.mst.stages import stages_from_names, stages_from_routes
+from thetagrid.mst.structure import Stages
+
+_log = logging.getLogger("thetagrid")
+_STATE_STAGES = "State them, easiest first, as in --stages S1M/S2M,S2H/S3M,S3H."
+
+
+def stages_text(stages: Stages) -> str:
+    return "/".join(",".join(stage) for stage in stages)
+
+
+def find_panels(
+    bank: Bank, answers: np.ndarray | None, stages: Stages | None, forbid: Sequence[Sequence[str]]
+) -> Panels:
+    """Unstated stages come from the modules' names or, where those do not fit, from the answers."""
+    placement = read_placement(bank)
+    if stages is not None:
+        return build_panels(bank, placement, stages, forbid)
+    stages, source = stages_from_names(bank, placement), "the modules' names"
+    if answers is not None and not (stages and _mostly_fit(build_panels(bank, placement, stages), answers)):
+        taken = _modules_taken(placement, answers)
+        if taken and (inferred := stages_from_routes(bank, placement, taken)):
+            stages, source = inferred, "the answers"
+    if stages is None:
+        names = listing(np.array(module_names(placement)))
+        raise InputError(f"the stages of these modules cannot be told: {names}. {_STATE_STAGES}")
+    if len(stages) > 1:
+        _log.info("Stages, from %s: %s. Change them with --stages.", source, stages_text(stages))
+    return build_panels(bank, placement, stages, forbid)
+
+
+def _mostly_fit(panels: Panels, answers: np.ndarray) -> bool:
+    return bool((match_routes(panels, answers).route != NO_ROUTE).mean() >= 0.5)
+
+
+def _modules_taken(placement: Placement, answers: np.ndarray) -> list[frozenset[str]]:
+    """The sets of modules that people mostly answered, in the panel that they answered most of."""
+    places = [(panel, name) for panel, modules in placement.items() for name in modules]
+    groups = [np.array(placement[panel][name]) for panel, name in places]
+    panel_of = np.unique([panel for panel, _ in places], return_inverse=True)[1]
+    starts = np.flatnonzero(np.diff(panel_of, prepend=-1))
+    tally: Counter[frozenset[str]] = Counter()
+    for counts in answered(answers, groups):
+        own = panel_of[starts][np.add.reduceat(counts, starts, axis=1).argmax(axis=1)]
+        taken = (2 * counts > [len(rows) for rows in groups]) & (panel_of == own[:, None])
+        for pattern, people in Counter(map(bytes, taken)).items():
+            tally[frozenset(places[at][1] for at in np.frombuffer(pattern, bool).nonzero()[0])] += people
+    return [modules for modules, _ in tally.most_common() if modules]
+
+
+def score_recorded(test: Administration, responses: Responses) -> tuple[Sitting, np.ndarray]:
+    """Those who fit a route, scored; and the ids of the others."""
+    panels, match = test.panels, match_routes(test.panels, responses.categories)
+    fits = match.route != NO_ROUTE
+    unmatched = responses.persons[~fits]
+    if not fits.any():
+        raise InputError(
+            f"nobody's answers fit a route through {stages_text(panels.structure.stages)}: {listing(unmatched)}. "
+            f"Items that were not given must be blank. Are the stages right? {_STATE_STAGES}"
+        )
+    _warn(panels, match, responses.persons)
+    positions = panels.structure.routes - [panels.structure.slots(s)[0] for s in range(len(panels.structure.stages))]
+    chosen = positions[match.route[fits]]
+    source = Recorded(responses.categories, np.flatnonzero(fits))
+    return test.run(source, match.panel[fits], chosen[:, 0], lambda at: chosen[at.persons, at.stage]), unmatched
+
+
+def _warn(panels: Panels, match: Match, persons: np.ndarray) -> None:
+    structure = panels.structure
+    if len(unmatched := persons[match.route == NO_ROUTE]):
+        _log.warning(f"{len(unmatched):,} of {len(persons):,} persons fit no route and are left out: {listing(unmatched)}.")
+    if several := np.count_nonzero(match.ambiguous):
+        _log.warning(f"{several:,} persons fit several routes with the same items, and are shared evenly among them.")
+    taken, unmade = structure.routes[np.unique(match.route[match.route != NO_ROUTE])], structure.moves.copy()
+    unmade[taken[:, :-1], taken[:, 1:]] = False
+    if unmade.any():
+        options = " ".join(f"--forbid {structure.names[a]}:{structure.names[b]}" for a, b in np.argwhere(unmade)[:12])
+        _log.warning(f"Means over routes include moves that nobody made. If they are not allowed, say: {options}")

@@ -1,0 +1,222 @@
+"""Routing rules. A rule is a table of settings that builds a `Router`; `ROUTING_RULES` registers it."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator, ValidationError, WrapValidator
+
+from thetagrid.errors import suggest
+from thetagrid.mst.administration import Administration, Progress, Router, Sitting
+from thetagrid.mst.panels import Panels
+from thetagrid.mst.structure import FORBIDDEN, Structure
+from thetagrid.simulation.settings import Number, Positive, SettingError, Settings, chosen_by
+
+# Takes a large sample of the population through every panel with this router.
+Pilot = Callable[[Router], Sitting]
+_EQUAL_INFORMATION = 1e-9
+
+
+def _shaped(example: str) -> WrapValidator:
+    """One message for a value that fits neither the list nor the table."""
+
+    def validate(value: Any, handler: Any) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(f"must look like {example}; got {value!r}.") from None
+
+    return WrapValidator(validate)
+
+
+_Row = Annotated[tuple[Number, ...], BeforeValidator(lambda row: [row] if isinstance(row, int | float) else row)]
+Cuts = Annotated[tuple[_Row, ...] | dict[str, _Row], _shaped("[[0], [-0.5, 0.5]] or { S1M = [0], ... }")]
+Shares = Annotated[
+    tuple[tuple[Positive, ...], ...] | dict[str, Positive],
+    _shaped("[[0.5, 0.5], [0.3, 0.4, 0.3]] or { S1M-S2E = 0.4, ... }, with every share above 0"),
+]
+
+
+class Routing(Settings):
+    rule: str = "max-info"
+
+    def check(self, panels: Panels) -> None:
+        pass
+
+    def router(self, test: Administration, pilot: Pilot) -> Router:
+        raise NotImplementedError
+
+
+class MaxInformation(Routing):
+    """The allowed module with the most information at the interim estimate; of equals, the easiest."""
+
+    def router(self, test: Administration, pilot: Pilot) -> Router:
+        def route(at: Progress) -> np.ndarray:
+            best, choice = np.full(len(at.path), -1.0), np.zeros(len(at.path), np.int64)
+            for position, slot in enumerate(test.structure.slots(at.stage)):
+                information = test.information(test.panels.module_at[:, slot][at.panel], at.theta)
+                allowed = test.structure.onward[at.stage][:, position] != FORBIDDEN
+                better = (information > best * (1 + _EQUAL_INFORMATION)) & allowed[at.path]
+                best, choice = np.where(better, information, best), np.where(better, position, choice)
+            return choice
+
+        return route
+
+
+def _by_cuts(structure: Structure, cuts: Mapping[int, np.ndarray], field: str) -> Router:
+    """`cuts` is by stage entered, then by panel (or one for all), path and gap between its allowed modules."""
+    allowed = [np.argsort(onward == FORBIDDEN, axis=1, kind="stable") for onward in structure.onward]
+
+    def route(at: Progress) -> np.ndarray:
+        own = cuts[at.stage][at.panel % len(cuts[at.stage]), at.path]
+        return allowed[at.stage][at.path, (getattr(at, field)[:, None] > own).sum(axis=1)]
+
+    return route
+
+
+def _no_cuts(structure: Structure, panels: int) -> dict[int, np.ndarray]:
+    later = list(enumerate(structure.onward))[1:]
+    return {stage: np.full((panels, len(onward), onward.shape[1] - 1), np.inf) for stage, onward in later}
+
+
+def _between_allowed(stage_cuts: np.ndarray, onward: np.ndarray) -> list[float]:
+    """Whoever falls to a forbidden module goes to the nearest allowed one."""
+    allowed = np.flatnonzero(onward != FORBIDDEN)
+    return [(stage_cuts[low] + stage_cuts[high - 1]) / 2 for low, high in itertools.pairwise(allowed)]
+
+
+def _require_rising(cuts: Sequence[float], count: int, what: str) -> None:
+    if len(cuts) != count - 1:
+        raise SettingError("routing.cuts", f"{what} {count} modules, so it takes {count - 1}, not {len(cuts)}.")
+    if (np.diff(cuts) < 0).any():
+        raise SettingError("routing.cuts", f"must rise, and {list(cuts)} does not.")
+
+
+def _require_each_stage(key: str, rows: Sequence[Any], structure: Structure) -> None:
+    if len(rows) != len(structure.stages) - 1:
+        cause = f"takes a list for each stage after the first: {len(structure.stages) - 1}, not {len(rows)}."
+        raise SettingError(key, cause)
+
+
+def _stated_cuts(stated: Any, structure: Structure) -> dict[int, np.ndarray]:
+    tables = _no_cuts(structure, 1)
+    if isinstance(stated, Mapping):
+        valid = [*structure.names, *(structure.name(path) for paths in structure.paths[1:-1] for path in paths)]
+        for name in stated.keys() - set(valid):
+            raise SettingError("routing.cuts", f"'{name}' is no module or path. {suggest(name, valid)}")
+    else:
+        _require_each_stage("routing.cuts", stated, structure)
+    for stage, table in tables.items():
+        for number, (path, onward) in enumerate(zip(structure.paths[stage - 1], structure.onward[stage], strict=True)):
+            if isinstance(stated, Mapping):
+                module = structure.names[path[-1]]
+                cuts = stated.get(structure.name(path), stated.get(module, ()))
+                _require_rising(cuts, np.count_nonzero(onward != FORBIDDEN), f"{module} leads to")
+            else:
+                _require_rising(stated[stage - 1], len(onward), f"stage {stage + 1} has")
+                cuts = _between_allowed(stated[stage - 1], onward)
+            table[0, number, : len(cuts)] = cuts
+    return tables
+
+
+class ThetaCuts(Routing):
+    """By where the interim estimate falls. An estimate on a cut goes to the easier module."""
+
+    cuts: Cuts
+    """A list for each stage after the first, with the θ between each two of its modules. Or a table with a
+    list for each module (or path, such as `S1M-S2E`), between the modules that it may lead to."""
+
+    def check(self, panels: Panels) -> None:
+        _stated_cuts(self.cuts, panels.structure)
+
+    def router(self, test: Administration, pilot: Pilot) -> Router:
+        return _by_cuts(test.structure, _stated_cuts(self.cuts, test.structure), "theta")
+
+
+class NumberCorrect(Routing):
+    """By the number-correct score on all modules so far."""
+
+    cuts: Cuts | None = None
+    """Laid out as for `theta-cuts`; each is the highest score that goes to the easier module. Unless stated,
+    a score goes to the most informative module at the θ that expects it."""
+
+    def check(self, panels: Panels) -> None:
+        if self.cuts is not None:
+            _stated_cuts(self.cuts, panels.structure)
+
+    def router(self, test: Administration, pilot: Pilot) -> Router:
+        if self.cuts is not None:
+            return _by_cuts(test.structure, _stated_cuts(self.cuts, test.structure), "score")
+        most_informative = MaxInformation().router(test, pilot)
+
+        def route(at: Progress) -> np.ndarray:
+            theta = test.tables.after(at.stage - 1, at.panel, at.path, at.score)[0]
+            return most_informative(at._replace(theta=theta))
+
+        return route
+
+
+class TargetShares(Routing):
+    """θ cuts, set for each panel from a pilot sample of the population so as to give these shares."""
+
+    shares: Shares | None = None
+    """A list for each stage after the first, with its modules' relative shares; or a table with a share for
+    each route. Unless stated, a stage's modules share equally."""
+
+    def check(self, panels: Panels) -> None:
+        structure, key = panels.structure, "routing.shares"
+        if isinstance(self.shares, Mapping):
+            for name in sorted(self.shares.keys() - set(structure.route_names)):
+                raise SettingError(key, f"'{name}' is no route. {suggest(name, structure.route_names)}")
+            for name in (name for name in structure.route_names if name not in self.shares):
+                raise SettingError(key, f"has no share for {name}. Give it one, or forbid a move on it.")
+        elif self.shares is not None:
+            _require_each_stage(key, self.shares, structure)
+            for stage, (row, names) in enumerate(zip(self.shares, structure.stages[1:], strict=True), 2):
+                if len(row) != len(names):
+                    raise SettingError(key, f"stage {stage} has {len(names)} modules, not {len(row)}.")
+
+    def router(self, test: Administration, pilot: Pilot) -> Router:
+        structure = test.structure
+        tables = _no_cuts(structure, len(test.panels))
+        router = _by_cuts(structure, tables, "theta")
+        # Each stage's cuts decide who meets which module, and so the estimates that the next cuts divide.
+        for stage, table in tables.items():
+            sitting = pilot(router)
+            for panel in range(len(table)):
+                here = sitting.panel == panel
+                theta, slots = sitting.theta[stage - 1][here], structure.routes[sitting.route[here], :stage]
+                for number, path in enumerate(structure.paths[stage - 1]):
+                    cuts = self._cuts(structure, stage, number, theta, (slots == path).all(axis=1))
+                    table[panel, number, : len(cuts)] = cuts
+        return router
+
+    def _cuts(
+        self, structure: Structure, stage: int, path: int, theta: np.ndarray, on_path: np.ndarray
+    ) -> Sequence[float]:
+        onward = structure.onward[stage][path]
+        if not isinstance(self.shares, Mapping):
+            shares = self.shares[stage - 1] if self.shares else np.ones(len(onward))
+            return _between_allowed(_dividing(theta, shares), onward)
+        wanted = np.array([self.shares[name] for name in structure.route_names])
+        longer = (structure.paths[stage][number] for number in onward[onward != FORBIDDEN])
+        shares = [wanted[(structure.routes[:, : stage + 1] == each).all(axis=1)].sum() for each in longer]
+        return _dividing(theta[on_path] if on_path.any() else theta, shares).tolist()
+
+
+def _dividing(theta: np.ndarray, shares: Any) -> np.ndarray:
+    """Cuts midway between estimates, as near the shares as tied estimates allow."""
+    values, counts = np.unique(theta.round(9), return_counts=True)
+    cuts = np.concatenate([values[:1] - 1, (values[1:] + values[:-1]) / 2, values[-1:] + 1])
+    below, wanted = np.append(0, counts.cumsum()) / len(theta), np.cumsum(shares)[:-1] / np.sum(shares)
+    return cuts[np.abs(below - wanted[:, None]).argmin(axis=1)]
+
+
+ROUTING_RULES: dict[str, type[Routing]] = {
+    "max-info": MaxInformation,
+    "theta-cuts": ThetaCuts,
+    "number-correct": NumberCorrect,
+    "shares": TargetShares,
+}
+AnyRouting = Annotated[Routing, chosen_by("rule", ROUTING_RULES, "max-info")]

@@ -1,0 +1,175 @@
+"""One MST condition, ready to simulate any of its replications."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from thetagrid.mst import variables
+from thetagrid.mst.administration import Administration, Recorded, Router, Simulated, Sitting
+from thetagrid.mst.coefficients import Coefficients, Sample, sample_free
+from thetagrid.simulation import exposure, recovery, streams
+from thetagrid.simulation.inputs import Inputs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from thetagrid.mst.design import MstDesign
+
+ABILITIES = np.linspace(-4, 4, 33)
+_EXAMINEES_AT_ONCE = 30_000
+_PILOT_PER_PANEL = 20_000
+_LARGEST_PILOT = 500_000
+
+
+def _among(count: int | np.ndarray, keys: np.ndarray, counter: int) -> np.ndarray:
+    return (streams.uniform(keys, np.array([counter])) * count).astype(np.int64)
+
+
+class Prepared:
+    """A condition's test with one replication's bank."""
+
+    def __init__(self, design: "MstDesign", inputs: Inputs, seed: int, replication: int) -> None:
+        self.design, self.seed, self.replication = design, seed, replication
+        self.population, self.panels = design.population(inputs, seed), design.panels(inputs, seed)
+        self.pool = design.pools(inputs, seed).draw(replication)
+        self.test = Administration(self.pool.bank, self.panels, design.scoring)
+        self.router = design.routing.router(self.test, self._pilot)
+
+    def _pilot(self, router: Router) -> Sitting:
+        """Even quantiles of the population in every panel, with answers that no replication shares."""
+        each = min(_PILOT_PER_PANEL, _LARGEST_PILOT // len(self.panels))
+        nodes, weights = self.population.quadrature
+        shares = (np.arange(each) + 0.5) / each
+        theta = np.tile(np.quantile(nodes, shares, weights=weights, method="inverted_cdf"), len(self.panels))
+        persons = np.arange(len(theta))
+        keys = streams.branch(streams.stream(self.seed, "pilot"), persons)
+        start = persons % len(self.panels.structure.stages[0])
+        return self.test.run(Simulated(self.pool.truth, theta, keys), persons // each, start, router)
+
+    @cached_property
+    def sample_free(self) -> Coefficients:
+        bank, assumed = self.test.bank, self.design.reliability.population.quadrature()
+        levels = sample_free(bank, self.panels, assumed)
+        same = all(map(np.array_equal, assumed, self.population.quadrature))
+        for level, own in (levels if same else sample_free(bank, self.panels, self.population.quadrature)).items():
+            levels[level]["method2_examinees"] = own["method2"]
+        return levels
+
+    @cached_property
+    def description(self) -> dict[str, np.ndarray]:
+        structure, by_item = self.panels.structure, self.test.bank.information(ABILITIES)
+        information = self.panels.by_module(lambda items: by_item[items].sum(axis=0))
+        return {
+            "module_stage": structure.stage_of + 1.0,
+            "module_position": np.concatenate([np.arange(len(stage)) + 1.0 for stage in structure.stages]),
+            "module_information": information[self.panels.module_at].mean(axis=0),
+        }
+
+
+class MstSimulator:
+    def __init__(self, design: "MstDesign", inputs: Inputs, seed: int) -> None:
+        self.design, self.inputs, self.seed = design, inputs, seed
+        self.pools, self.panels = design.pools(inputs, seed), design.panels(inputs, seed)
+        self.population, self.open_slots = design.population(inputs, seed), design.open_slots(inputs, seed)
+        self.layout = design.layout(inputs, seed)
+        self._prepared: Prepared | None = None
+
+    def _prepare(self, replication: int) -> Prepared:
+        replication = replication if self.pools.varies else 1
+        if self._prepared is None or self._prepared.replication != replication:
+            self._prepared = Prepared(self.design, self.inputs, self.seed, replication)
+        return self._prepared
+
+    def _administer(self, replications: range, theta: np.ndarray, retest: bool = False) -> Sitting:
+        prepared, persons = self._prepare(replications[0]), np.arange(self.population.size)
+
+        def keys(stream: np.ndarray) -> np.ndarray:
+            stream = stream ^ streams.stream(0, "retest") if retest else stream
+            return streams.branch(streams.by_replication(stream, replications), persons).ravel()
+
+        lots = keys(streams.stream(self.seed, "panels"))
+        start = _among(len(self.panels.structure.stages[0]), lots, 1)
+        if self.population.recorded is None or self.open_slots is None:
+            source = Simulated(prepared.pool.truth, theta.ravel(), keys(self.pools.answer_stream))
+            return prepared.test.run(source, _among(len(self.panels), lots, 0), start, prepared.router)
+        rows = np.tile(persons, len(replications))
+        usable = self.open_slots.any(axis=2).cumsum(axis=1, dtype=np.int32)[rows]
+        panel = (usable <= _among(usable[:, -1], lots, 0)[:, None]).sum(axis=1)
+        recorded = Recorded(self.population.recorded, rows, self.open_slots[rows, panel])
+        return prepared.test.run(recorded, panel, start, prepared.router)
+
+    def simulate(self, replications: range) -> dict[str, np.ndarray]:
+        values_per_cell = max(self.population.size, self.layout.bytes_per_cell // 400)
+        cells = 1 if self.pools.varies else max(1, _EXAMINEES_AT_ONCE // values_per_cell)
+        parts = [self._block(replications[start : start + cells]) for start in range(0, len(replications), cells)]
+        return {v.name: np.concatenate([part[v.name] for part in parts]) for v in self.layout.variables}
+
+    def _block(self, replications: range) -> dict[str, np.ndarray]:
+        theta, choices = self.population.abilities(replications), self.design.reliability
+        sitting, prepared = self._administer(replications, theta), self._prepare(replications[0])
+        again = self._administer(replications, theta, retest=True).theta[-1] if choices.retest else None
+        sample = Sample(self.panels, sitting, len(theta), choices.pass_mark, theta.ravel(), again)
+        fixed = prepared.description | _by_variable(prepared.sample_free)
+        values = {name: np.broadcast_to(value, (len(theta), *np.shape(value))) for name, value in fixed.items()}
+        values |= _by_variable(sample.coefficients()) | self._recovery(theta, sitting)
+        errors = np.column_stack([values[name] - values["true_reliability"] for name in variables.METHODS])
+        values |= {"reliability_error": errors, "reliability_rmse": np.abs(errors)}
+        return values | self._shares(values["route_examinees"]) | self._exposure(values["module_examinees"])
+
+    def _recovery(self, theta: np.ndarray, sitting: Sitting) -> dict[str, np.ndarray]:
+        results = [each.reshape(1, *theta.shape) for each in (sitting.theta[-1], sitting.se[-1], sitting.items)]
+        summaries = recovery.summarise(theta, results[0], results[1], results[2], self.layout.labels["theta"])
+        values = {name: value[:, 0] for name, value in summaries.items()}
+        n, spread = values["conditional_n"], values["conditional_rmse"] ** 2 - values["conditional_bias"] ** 2
+        values["conditional_sem"] = np.sqrt(np.maximum(spread, 0) * n / np.where(n > 1, n - 1, np.nan))
+        if self.design.output.persons:
+            places = [(place + 1.0).reshape(theta.shape) for place in (sitting.panel, sitting.route)]
+            persons = (recovery.PERSON_THETA, *recovery.PERSON_RESULTS, *variables.PERSON_PLACES)
+            own = (theta, *(each[0] for each in results), *places)
+            values |= {variable.name: value for variable, value in zip(persons, own, strict=True)}
+        return values
+
+    def _shares(self, examinees: np.ndarray) -> dict[str, np.ndarray]:
+        structure, size = self.panels.structure, self.population.size
+        by_route = examinees.sum(axis=1)
+        modules, moves = np.zeros((len(by_route), len(structure.names))), np.zeros((len(by_route), *structure.moves.shape))
+        np.add.at(modules, (slice(None), structure.routes), by_route[..., None])
+        np.add.at(moves, (slice(None), structure.routes[:, :-1], structure.routes[:, 1:]), by_route[..., None])
+        return {
+            "route_share": by_route / size,
+            "module_share": modules / size,
+            "move_share": np.where(structure.moves, moves / size, np.nan),
+        }
+
+    def _exposure(self, examinees: np.ndarray) -> dict[str, np.ndarray]:
+        panels = self.panels
+        by_module = np.zeros((len(examinees), len(panels.modules)))
+        np.add.at(by_module, (slice(None), panels.module_at), examinees)
+        rows, items = panels.rows[panels.members[1]], len(self.pools.outline)
+        counts = [np.bincount(rows, cell.repeat(panels.lengths), items) for cell in by_module]
+        return exposure.summarise(np.array(counts), self.population.size)
+
+    def trace(self, replication: int) -> "pd.DataFrame":
+        import pandas as pd
+
+        replications = range(replication, replication + 1)
+        sitting = self._administer(replications, self.population.abilities(replications))
+        slots = self.panels.structure.routes[sitting.route]
+        stages = slots.shape[1]
+        steps = {
+            "person": self.population.persons.repeat(stages),
+            "stage": np.tile(np.arange(1, stages + 1), len(slots)),
+            "module": self.panels.module_names[sitting.panel[:, None], slots].ravel(),
+            "theta": sitting.theta.T.ravel(),
+            "se": sitting.se.T.ravel(),
+        }
+        if len(self.panels) > 1:
+            steps["panel"] = self.layout.labels["panel"][sitting.panel].repeat(stages)
+        return pd.DataFrame(steps)
+
+
+def _by_variable(levels: Coefficients) -> dict[str, np.ndarray]:
+    return {
+        variables.variable_name(level, name): value for level in levels for name, value in levels[level].items()
+    }
