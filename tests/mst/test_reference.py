@@ -38,7 +38,10 @@ def test_replays_match_mstr(name, rule):
 
 
 def test_adjacent_moves_and_cuts_by_stage_say_the_same_as_lists():
-    short = {"panel": {"adjacent": True}, "routing": {"rule": "theta-cuts", "cuts": [[-0.5, 0.5], [-0.6, 0.6]]}}
+    short = {
+        "panel": {"adjacent": True},
+        "routing": {"rule": "theta-cuts", "cuts": [[-0.5, 0.5], [-0.6, 0.6]]},
+    }
     listed = experiment("panel133", cuts=True)
     pd.testing.assert_frame_equal(thetagrid.trace(listed | short), thetagrid.trace(listed))
 
@@ -63,7 +66,14 @@ def test_exact_evaluation_matches_irtq(name):
 def test_reliability_matches_mirt(cli):
     folder = REFERENCE / "reliability"
     expected = json.loads((folder / "3pl_expected.json").read_text())
-    command = ("reliability", folder / "3pl_bank.csv", "--responses", folder / "3pl_responses.csv", "--format", "csv")
+    command = (
+        "reliability",
+        folder / "3pl_bank.csv",
+        "--responses",
+        folder / "3pl_responses.csv",
+        "--format",
+        "csv",
+    )
     table = cli(*command, "--scoring", 'grid = { low = -6, high = 6, points = 61, rule = "rectangle" }').table
     assert list(table) == ["level", "unit", "coefficient", "value"] and set(table["level"]) == {"section"}
     ours = table.set_index("coefficient")["value"]
@@ -81,7 +91,9 @@ def test_number_correct_moments_match():
     bank, (nodes, weights) = reference_bank("reliability/3pl_bank.csv"), Normal().quadrature()
     mean, variance = score_moments(bank, item_points(bank, np.full(len(bank), -1)), nodes)
     ours = [mean @ weights, reliability.population_variance(mean, weights), variance @ weights]
-    assert ours == pytest.approx([expected[key] for key in ("mean", "true_variance", "error_variance")], abs=1e-8)
+    assert ours == pytest.approx(
+        [expected[key] for key in ("mean", "true_variance", "error_variance")], abs=1e-8
+    )
 
 
 def test_extended_formula_gives_the_published_routes():

@@ -18,7 +18,10 @@ _THETA = np.array([-1.0, 0.0, 1.0])
 
 
 def assemble(
-    experiment: ExperimentLike, where: Mapping[str, Any] | None = None, *, out: str | os.PathLike | None = None
+    experiment: ExperimentLike,
+    where: Mapping[str, Any] | None = None,
+    *,
+    out: str | os.PathLike | None = None,
 ) -> pd.DataFrame:
     """Each module's `information` beside its `target`, by `panel`, `module` and `theta`.
 
@@ -28,15 +31,24 @@ def assemble(
     if out is not None and Path(out).exists():
         raise InputError(f"{out} exists. Name a new file.")
     with mst_condition(experiment, where) as (design, loaded):
-        bank, panels = design.pools(loaded.inputs, loaded.seed).draw(1).bank, design.panels(loaded.inputs, loaded.seed)
+        bank, panels = (
+            design.pools(loaded.inputs, loaded.seed).draw(1).bank,
+            design.panels(loaded.inputs, loaded.seed),
+        )
     tables, placement = [], {name: dict[str, list[int]]() for name in panels.names}
     for (panel, slot), module in np.ndenumerate(panels.module_at):
-        rows, name = panels.rows[panels.modules[module]], panels.module_names[panel, slot]
+        rows, name = panels.rows[panels.modules[module]], str(panels.module_names[panel, slot])
         placement[panels.names[panel]][name] = rows.tolist()
-        theta, target = design.assembly.target_points(design.assembly.slots.index(name)) if design.assembly else (_THETA, None)
+        theta, target = (
+            design.assembly.target_points(design.assembly.slots.index(name))
+            if design.assembly
+            else (_THETA, None)
+        )
         place = {"panel": panels.names[panel], "module": name, "items": len(rows), "theta": theta}
         information = bank.take(rows).information(theta).sum(axis=0)
-        tables.append(pd.DataFrame(place | {"information": information, "target": np.nan if target is None else target}))
+        tables.append(
+            pd.DataFrame(place | {"information": information, "target": np.nan if target is None else target})
+        )
     if out is not None:
         write_bank(placed(bank, placement), out)
     return pd.concat(tables, ignore_index=True)

@@ -42,7 +42,9 @@ def evaluate(
             logging.getLogger("thetagrid").warning(
                 'These figures hold for scoring.estimator = "%s". The experiment has %s, which takes a run.',
                 NUMBER_CORRECT,
-                design.scoring.steering if design.scoring.estimator == NUMBER_CORRECT else design.scoring.estimator,
+                design.scoring.steering
+                if design.scoring.estimator == NUMBER_CORRECT
+                else design.scoring.estimator,
             )
         scoring = design.scoring.model_copy(update={"estimator": NUMBER_CORRECT, "interim": None})
         prepared = Prepared(design.model_copy(update={"scoring": scoring}), loaded.inputs, loaded.seed, 1)
@@ -54,7 +56,9 @@ def evaluate(
     if panel is None:
         result = evaluate_section(prepared.test, prepared.router, nodes, pass_mark or 0.0)
     else:
-        result = evaluate_panel(prepared.test, prepared.router, names.index(str(panel)), nodes, pass_mark or 0.0)
+        result = evaluate_panel(
+            prepared.test, prepared.router, names.index(str(panel)), nodes, pass_mark or 0.0
+        )
     columns = _conditional(result, nodes, pass_mark)
     routes = dict(zip(prepared.panels.structure.route_names, result.routes, strict=True))
     table = pd.concat([pd.DataFrame(columns), pd.DataFrame(routes)], axis=1)
@@ -73,7 +77,13 @@ def _points(theta: Sequence[float | str] | None) -> np.ndarray:
 
 def _conditional(result: Evaluation, theta: np.ndarray, pass_mark: float | None) -> dict[str, np.ndarray]:
     bias, passing = result.mean - theta, result.passing
-    columns = {"theta": theta, "mean": result.mean, "bias": bias, "sem": result.sem, "rmse": np.hypot(bias, result.sem)}
+    columns = {
+        "theta": theta,
+        "mean": result.mean,
+        "bias": bias,
+        "sem": result.sem,
+        "rmse": np.hypot(bias, result.sem),
+    }
     if pass_mark is not None:
         columns["pass_rate"] = passing
         columns["accuracy"] = np.where(theta >= pass_mark, passing, 1 - passing)
@@ -81,7 +91,9 @@ def _conditional(result: Evaluation, theta: np.ndarray, pass_mark: float | None)
     return columns
 
 
-def _averaged(table: pd.DataFrame, result: Evaluation, theta: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
+def _averaged(
+    table: pd.DataFrame, result: Evaluation, theta: np.ndarray, weights: np.ndarray
+) -> pd.DataFrame:
     row = pd.DataFrame([weights @ table.to_numpy()], columns=table.columns)
     row[["sem", "rmse"]] = np.sqrt(weights @ table[["sem", "rmse"]].to_numpy() ** 2)
     covariance = weights @ ((theta - weights @ theta) * result.mean)

@@ -13,7 +13,9 @@ from thetagrid.mst.design import MstDesign
 
 
 @contextmanager
-def mst_condition(source: ExperimentLike, where: Mapping[str, Any] | None) -> Iterator[tuple[MstDesign, Experiment]]:
+def mst_condition(
+    source: ExperimentLike, where: Mapping[str, Any] | None
+) -> Iterator[tuple[MstDesign, Experiment]]:
     """From an experiment or its store. Errors raised within name the file and the condition."""
     if not isinstance(source, Mapping) and Path(source).is_dir():
         from thetagrid.api.stored import stored_experiment

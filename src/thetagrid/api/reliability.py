@@ -4,17 +4,20 @@ import logging
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from thetagrid.errors import InputError
 from thetagrid.experiment.problems import located
+from thetagrid.formats import limits
 from thetagrid.formats.banks import read_bank
 from thetagrid.formats.responses import read_responses
 from thetagrid.formats.source import TableLike
 from thetagrid.irt.bank import Bank
+from thetagrid.irt.models import MISSING
 from thetagrid.layout import label_text
 from thetagrid.mst.administration import Administration, Sitting
 from thetagrid.mst.coefficients import Coefficients, Sample, sample_free
@@ -24,9 +27,6 @@ from thetagrid.mst.recorded import find_panels, score_recorded
 from thetagrid.mst.structure import Stages
 from thetagrid.simulation.distributions import AnyDistribution, Normal
 from thetagrid.simulation.settings import Integer, Number, Settings, Theta
-
-from pydantic import Field
-from typing import Annotated
 
 _COLUMNS = ["level", "unit", "coefficient", "value"]
 _BIN_WIDTH = 0.5
@@ -67,7 +67,7 @@ def reliability(
     table of that name, and `population` is a distribution as an experiment writes it; N(0, 1) by default.
     `stages` lists the modules of each stage, and `forbid` pairs of modules. `conditional` adds the SEM by θ.
     `bootstrap` resamples the examinees so many times, for the columns `low` and `high`.
-    `attrs` holds the `estimator`, and as `unmatched` the ids of those who fit no route.
+    People who fit no route get a row with the level `unmatched`. `attrs` holds the `estimator`.
     """
     with located("reliability"):
         choices = _Choices.model_validate(
@@ -92,16 +92,23 @@ def reliability(
     if answers is None:
         return _table(units, free)
     with located(_name(responses, "responses")):
-        sitting, unmatched = score_recorded(Administration(items, panels, choices.scoring), answers)
-    logging.getLogger("thetagrid").info("Estimator: %s. Change it with --estimator.", choices.scoring.estimator)
+        sitting, fits = score_recorded(Administration(items, panels, choices.scoring), answers)
+    logging.getLogger("thetagrid").info(
+        "Estimator: %s. Change it with --estimator.", choices.scoring.estimator
+    )
     sample = Sample(panels, sitting, pass_mark=pass_mark)
     table = _table(units, _applicable(sample.coefficients(), panels), free)
     if bootstrap:
+        limits.require_memory("--bootstrap", 24 * len(table) * bootstrap)
         low, high = _intervals(sample, choices)
         table["low"], table["high"] = (_table(units, end, _unknown(free))["value"] for end in (low, high))
     if conditional:
         table = pd.concat([table, pd.DataFrame(_by_theta(sitting), columns=_COLUMNS)], ignore_index=True)
-    table.attrs = {"estimator": choices.scoring.estimator, "unmatched": unmatched.tolist()}
+    if not fits.all():
+        counts = np.count_nonzero(answers.categories[~fits] != MISSING, axis=1)
+        rows = zip(_COLUMNS, ("unmatched", answers.persons[~fits], "answers", counts), strict=True)
+        table = pd.concat([table, pd.DataFrame(dict(rows))], ignore_index=True)
+    table.attrs = {"estimator": choices.scoring.estimator}
     return table
 
 
@@ -122,7 +129,9 @@ def _units(panels: Panels, is_linear_form: bool) -> dict[str, list[str]]:
     units = {
         "section": ["all"],
         "panel": list(panels.names),
-        "route": [prefix + "-".join(names[route]) for prefix, names in own for route in panels.structure.routes],
+        "route": [
+            prefix + "-".join(names[route]) for prefix, names in own for route in panels.structure.routes
+        ],
         "module": [prefix + name for prefix, names in own for name in names],
     }
     levels = 1 if is_linear_form else 2 if len(panels.structure.names) == 1 else 4
@@ -146,7 +155,12 @@ def _table(units: Mapping[str, list[str]], *parts: Coefficients) -> pd.DataFrame
     tables = []
     for level, names in units.items():
         values = {name: np.ravel(value) for part in parts for name, value in part[level].items()}
-        columns = (level, np.repeat(names, len(values)), [*values] * len(names), np.transpose([*values.values()]).ravel())
+        columns = (
+            level,
+            np.repeat(names, len(values)),
+            [*values] * len(names),
+            np.transpose([*values.values()]).ravel(),
+        )
         tables.append(pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True))))
     return pd.concat(tables, ignore_index=True)
 
@@ -162,7 +176,9 @@ def _intervals(sample: Sample, choices: _Choices) -> tuple[Coefficients, Coeffic
     def end(share: float) -> Coefficients:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             return {
-                level: {name: np.nanquantile([draw[level][name] for draw in draws], share, axis=0) for name in own}
+                level: {
+                    name: np.nanquantile([draw[level][name] for draw in draws], share, axis=0) for name in own
+                }
                 for level, own in draws[0].items()
             }
 

@@ -20,7 +20,7 @@ def item_points(bank: Bank, keys: np.ndarray) -> np.ndarray:
     """
     categories = np.arange(bank.categories.max())
     points = np.where(categories < bank.categories[:, None], categories, 0)
-    for item in np.flatnonzero(bank.items.family == NOMINAL):
+    for item in np.flatnonzero(bank.items.family == NOMINAL).tolist():
         steepest = bank.row(item)[: bank.categories[item]].argmax()
         points[item] = categories == (steepest if keys[item] < 0 else keys[item])
     return points

@@ -79,11 +79,17 @@ class Administration:
         ends = (*self.final.span, *self.interim.span, -FARTHEST_ESTIMATE, FARTHEST_ESTIMATE)
         return ModuleInformation(self.bank, self.panels, min(ends), max(ends))
 
-    def run(self, source: Simulated | Recorded, panel: np.ndarray, start: np.ndarray, router: Router) -> Sitting:
+    def run(
+        self, source: Simulated | Recorded, panel: np.ndarray, start: np.ndarray, router: Router
+    ) -> Sitting:
         """`start` is each examinee's position in the first stage."""
         size, stages = len(panel), len(self.structure.stages)
         sitting = Sitting(
-            panel, np.empty(size, np.int64), np.empty(size, np.uint32), np.empty(size), *np.empty((4, stages, size))
+            panel,
+            np.empty(size, np.int64),
+            np.empty(size, np.uint32),
+            np.empty(size),
+            *np.empty((4, stages, size)),
         )
         # A batch from one panel keeps that panel's tables in the processor's cache.
         order = np.argsort(panel.astype(np.min_scalar_type(len(self.panels))), kind="stable")
@@ -94,10 +100,16 @@ class Administration:
         return sitting
 
     def _batch(
-        self, source: Simulated | Recorded, persons: np.ndarray, choice: np.ndarray, router: Router, out: Sitting
+        self,
+        source: Simulated | Recorded,
+        persons: np.ndarray,
+        choice: np.ndarray,
+        router: Router,
+        out: Sitting,
     ) -> None:
         structure, panel, path = self.structure, out.panel[persons], np.zeros(len(persons), np.int64)
-        record, taken = new_record(len(persons), len(structure.stages), self.panels.longest), []
+        record = new_record(len(persons), len(structure.stages), self.panels.longest)
+        taken: list[np.ndarray] = []
 
         def information(stage: int, theta: np.ndarray) -> np.ndarray:
             if isinstance(source, Recorded):
@@ -112,7 +124,11 @@ class Administration:
             taken.append(self.panels.module_at[panel, slots[0] + choice])
             self._answer(source, persons, record, stage, taken[stage])
             theta, se, own = self._estimate(record, stage, panel, path)
-            out.theta[stage][persons], out.se[stage][persons], out.module_theta[stage][persons] = theta, se, own
+            out.theta[stage][persons], out.se[stage][persons], out.module_theta[stage][persons] = (
+                theta,
+                se,
+                own,
+            )
             out.module_information[stage][persons] = information(stage, own)
             if stage + 1 < len(structure.stages):
                 score = record.scores[: stage + 1].sum(axis=0)
@@ -121,7 +137,12 @@ class Administration:
         out.information[persons] = sum(information(stage, theta) for stage in range(len(taken)))
 
     def _answer(
-        self, source: Simulated | Recorded, persons: np.ndarray, record: Record, stage: int, modules: np.ndarray
+        self,
+        source: Simulated | Recorded,
+        persons: np.ndarray,
+        record: Record,
+        stage: int,
+        modules: np.ndarray,
     ) -> None:
         if isinstance(source, Recorded):
             replay_module(record, stage, modules, self.contents, source.answers, source.rows[persons])

@@ -18,6 +18,14 @@ Quadrature = tuple[np.ndarray, np.ndarray]
 _MOST_NODES = 2001
 
 
+def sums_by(group: np.ndarray, values: np.ndarray, groups: int) -> np.ndarray:
+    """By cell and group. `values` is by cell, then along the axes of `group`."""
+    cells = len(values)
+    index = np.add.outer(groups * np.arange(cells), group)
+    weights = np.broadcast_to(values, index.shape).ravel()
+    return np.bincount(index.ravel(), weights, cells * groups).reshape(cells, groups)
+
+
 def _plain_means(by_route: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
     known = ~np.isnan(by_route)
     return np.where(known, by_route, 0).sum(axis=axes) / known.sum(axis=axes)
@@ -35,7 +43,9 @@ def thinned(nodes: np.ndarray, weights: np.ndarray) -> Quadrature:
 
 
 @np.errstate(all="ignore")
-def sample_free(bank: Bank, panels: Panels, population: Quadrature, pass_mark: float | None = None) -> Coefficients:
+def sample_free(
+    bank: Bank, panels: Panels, population: Quadrature, pass_mark: float | None = None
+) -> Coefficients:
     """Each route as a fixed form that the whole population takes. Panels and the section take plain means.
 
     `bank` holds the panels' rows.
@@ -56,7 +66,9 @@ def sample_free(bank: Bank, panels: Panels, population: Quadrature, pass_mark: f
         }
         if pass_mark is not None:
             chances = reliability.classification(nodes, information**-0.5, pass_mark)
-            values["expected_accuracy"], values["expected_consistency"] = (np.array(chances) * weights).sum(axis=2)
+            values["expected_accuracy"], values["expected_consistency"] = (np.array(chances) * weights).sum(
+                axis=2
+            )
         return values
 
     sums = panels.by_module(module_curves), panels.by_module(lambda items: terms[:, items].sum(axis=1))
@@ -96,7 +108,9 @@ def _method1_terms(theta: np.ndarray, information: np.ndarray) -> dict[str, np.n
 
 
 def _method1(sums: dict[str, np.ndarray]) -> np.ndarray:
-    return reliability.method1(sums["error"] / sums["n"], reliability.variance(sums["n"], sums["x"], sums["xx"]))
+    return reliability.method1(
+        sums["error"] / sums["n"], reliability.variance(sums["n"], sums["x"], sums["xx"])
+    )
 
 
 def _correlation(sums: dict[str, np.ndarray], other: str) -> np.ndarray:
@@ -142,7 +156,9 @@ class Sample:
         terms = _method1_terms(theta, sitting.information) | {"se²": se * se}
         if pass_mark is not None:
             terms["pass_rate"] = theta >= pass_mark
-            terms["accuracy_rudner"], terms["consistency_rudner"] = reliability.classification(theta, se, pass_mark)
+            terms["accuracy_rudner"], terms["consistency_rudner"] = reliability.classification(
+                theta, se, pass_mark
+            )
         others = ("true", true_theta, "accuracy"), ("retest", retest_theta, "consistency")
         for name, other, agreement in others:
             if other is not None:
@@ -153,8 +169,12 @@ class Sample:
         self._routes = _Tally(place * len(routes) + sitting.route, (cells, len(panels), len(routes)), terms)
         slots = len(panels.structure.names)
         self._stages = [
-            _Tally(place * slots + own[sitting.route], (cells, len(panels), slots), _method1_terms(*estimates))
-            for own, *estimates in zip(routes.T, sitting.module_theta, sitting.module_information, strict=True)
+            _Tally(
+                place * slots + own[sitting.route], (cells, len(panels), slots), _method1_terms(*estimates)
+            )
+            for own, *estimates in zip(
+                routes.T, sitting.module_theta, sitting.module_information, strict=True
+            )
         ]
 
     @np.errstate(all="ignore")
@@ -181,10 +201,8 @@ class Sample:
         for stage in self._stages:
             for name, sums in stage.sums(weights).items():
                 by_slot[name] = by_slot[name] + sums
-        module_at, pooled = self.panels.module_at, {}
-        for name, sums in by_slot.items():
-            pooled[name] = np.zeros((len(sums), len(self.panels.modules)))
-            np.add.at(pooled[name], (slice(None), module_at), sums)
+        module_at, modules = self.panels.module_at, len(self.panels.modules)
+        pooled = {name: sums_by(module_at, sums, modules) for name, sums in by_slot.items()}
         return {
             "examinees": by_slot["n"],
             "method1": _method1(by_slot),

@@ -25,7 +25,9 @@ from thetagrid.simulation.distributions import AnyDistribution, Normal
 from thetagrid.simulation.inputs import Inputs
 from thetagrid.simulation.settings import SettingError, Settings, Theta
 
-_Name = Annotated[str, BeforeValidator(lambda name: label_text(name) if isinstance(name, int | float) else name)]
+_Name = Annotated[
+    str, BeforeValidator(lambda name: label_text(name) if isinstance(name, int | float) else name)
+]
 _Stage = Annotated[tuple[_Name, ...], Field(min_length=1)]
 
 
@@ -64,7 +66,9 @@ class MstDesign(Design):
     @model_validator(mode="after")
     def _compatible(self) -> Self:
         if self.assembly is not None and self.bank.varies:
-            raise SettingError("assembly", "is done once, so it does not go with a fresh bank in each replication.")
+            raise SettingError(
+                "assembly", "is done once, so it does not go with a fresh bank in each replication."
+            )
         if self.reliability.retest and self.replays:
             raise SettingError("reliability.retest", "needs simulated examinees; recorded ones answer once.")
         return self
@@ -90,7 +94,9 @@ class MstDesign(Design):
             except InputError as error:
                 raise SettingError("panel", str(error)) from None
 
-        return inputs.remember(("panels", bank, self.panel, json.dumps(self.assembly and self.assembly.stated())), build)
+        return inputs.remember(
+            ("panels", bank, self.panel, json.dumps(self.assembly and self.assembly.stated())), build
+        )
 
     def _stages(self, bank: Bank, placement: Placement) -> Stages:
         shape = self.assembly or (self.bank if isinstance(self.bank, PanelBank) else None)
@@ -142,7 +148,9 @@ class MstDesign(Design):
         pools, panels = self.pools(inputs, seed), self.panels(inputs, seed)
         per_answer = 2e-7 if {self.scoring.estimator, self.scoring.steering} & {"map", "ml", "wle"} else 3e-8
         answers = self.population(inputs, seed).size * panels.longest * (1 + self.reliability.retest)
-        preparing = pools.seconds_to_draw + 1e-4 * len(panels.rows) + 0.1 * isinstance(self.routing, TargetShares)
+        preparing = (
+            pools.seconds_to_draw + 1e-4 * len(panels.rows) + 0.1 * isinstance(self.routing, TargetShares)
+        )
         return per_answer * answers + pools.varies * preparing
 
     def bytes_to_simulate(self, inputs: Inputs, seed: int) -> float:

@@ -37,7 +37,7 @@ class Estimator(Protocol):
     def after(
         self, record: Record, stage: int, panel: np.ndarray, path: np.ndarray, so_far: bool, alone: bool
     ) -> np.ndarray:
-        """By person: θ and SE if `so_far`, and the module's own θ if `alone`. Called for each stage in turn."""
+        """By person: θ and SE if `so_far`, and the module's own θ if `alone`. Stages come in turn."""
 
 
 @inline
@@ -46,7 +46,12 @@ def _multiply(likelihood: np.ndarray, given: np.ndarray, answers: np.ndarray, ou
     for block in range(0, len(out), 4 * WIDTH):
         at = min(block, len(out) - 4 * WIDTH)
         row = likelihood[given[0], answers[0]]
-        a, b, c, d = load(row, at), load(row, at + WIDTH), load(row, at + 2 * WIDTH), load(row, at + 3 * WIDTH)
+        a, b, c, d = (
+            load(row, at),
+            load(row, at + WIDTH),
+            load(row, at + 2 * WIDTH),
+            load(row, at + 3 * WIDTH),
+        )
         for step in range(1, len(given)):
             row = likelihood[given[step], answers[step]]
             a, b = a * load(row, at), b * load(row, at + WIDTH)
@@ -79,7 +84,9 @@ def _posteriors(
                 end, fallen = end + 1, fallen + depth[given[end], answers[end]]
             _multiply(table.likelihood, given[start:end], answers[start:end], product)
             before, mass = (table.prior, 1.0) if start == 0 else (posterior, masses[person])
-            masses[person], out[0, person], variance = eap.absorb(before, mass, product, table.nodes, posterior)
+            masses[person], out[0, person], variance = eap.absorb(
+                before, mass, product, table.nodes, posterior
+            )
             if stage == 0:
                 out[2, person] = out[0, person]
             else:
@@ -96,7 +103,9 @@ class _Eap:
         table = eap.quadrature(bank, grid)
         self.depth = -np.log(table.likelihood[..., : len(grid.nodes)].min(axis=2))
         if (lacking := 4 * WIDTH - len(table.nodes)) > 0:
-            table = eap.Quadrature(*(np.pad(part, [(0, 0)] * (part.ndim - 1) + [(0, lacking)]) for part in table))
+            table = eap.Quadrature(
+                *(np.pad(part, [(0, 0)] * (part.ndim - 1) + [(0, lacking)]) for part in table)
+            )
         self.table, self.rows = table, aligned_zeros(2, len(table.nodes))
         self.posteriors, self.masses = self.rows[:0], np.empty(0)
 
@@ -135,7 +144,10 @@ class _Mode:
         self.span = (self.goal.nodes[0], self.goal.nodes[-1])
 
     def _between(self, record: Record, first: int, last: int) -> np.ndarray:
-        out, room = np.empty((2, len(record.given))), (modes.running_sums(self.goal), models.workspace(self.items))
+        out, room = (
+            np.empty((2, len(record.given))),
+            (modes.running_sums(self.goal), models.workspace(self.items)),
+        )
         _maximise(self.goal, self.items, record, record.ends[first], record.ends[last + 1], *room, out)
         return out
 

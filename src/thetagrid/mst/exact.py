@@ -44,10 +44,14 @@ def evaluate_panel(
     test: Administration, router: Router, panel: int, theta: np.ndarray, pass_mark: float = 0.0
 ) -> Evaluation:
     by_route = outcomes(test, router, panel, theta)
-    estimates = np.concatenate([test.tables.table(tuple(form))[0] for form in test.panels.forms[panel].tolist()])
+    estimates = np.concatenate(
+        [test.tables.table(tuple(form))[0] for form in test.panels.forms[panel].tolist()]
+    )
     chances = np.concatenate(by_route)
     routes = np.array([each.sum(axis=0) for each in by_route])
-    return Evaluation(routes, *estimate_moments(chances, estimates), chances[estimates >= pass_mark].sum(axis=0))
+    return Evaluation(
+        routes, *estimate_moments(chances, estimates), chances[estimates >= pass_mark].sum(axis=0)
+    )
 
 
 def evaluate_section(

@@ -34,11 +34,15 @@ class PanelBank(Shape, RandomBank):
 
     def make(self, inputs: Inputs, seed: int, replication: int) -> Bank:
         sizes = np.tile(self.lengths, self.distinct)
-        drawn = RandomBank.make(self.model_copy(update={"items": int(sizes.sum())}), inputs, seed, replication)
+        drawn = RandomBank.make(
+            self.model_copy(update={"items": int(sizes.sum())}), inputs, seed, replication
+        )
         bank = _shifted(drawn, np.tile(self.aims, self.distinct).repeat(sizes))
         modules = [rows.tolist() for rows in np.split(np.arange(len(bank)), sizes.cumsum()[:-1])]
         slots = len(self.slots)
-        return placed(bank, self.placement([modules[at : at + slots] for at in range(0, len(modules), slots)]))
+        return placed(
+            bank, self.placement([modules[at : at + slots] for at in range(0, len(modules), slots)])
+        )
 
     def _labels(self) -> dict[str, tuple[str, ...]]:
         """Content areas are dealt out at random, or each would fill whole modules."""

@@ -50,9 +50,13 @@ def simulate_module(
     for person in range(len(modules)):
         step, score = unsigned(record.ends[stage, person]), 0
         given, answers = record.given[person], record.answers[person]
-        for member in contents.members[contents.starts[modules[person]] : contents.starts[modules[person] + 1]]:
+        for member in contents.members[
+            contents.starts[modules[person]] : contents.starts[modules[person] + 1]
+        ]:
             item = unsigned(member)
-            category = unsigned(answer(truth, unsigned(contents.rows[item]), theta[person], keys[person], work))
+            category = unsigned(
+                answer(truth, unsigned(contents.rows[item]), theta[person], keys[person], work)
+            )
             given[step], answers[step] = item, category
             step, score = unsigned(step + 1), score + contents.points[item, category]
         record.ends[stage + 1, person], record.scores[stage, person] = step, score
@@ -60,7 +64,12 @@ def simulate_module(
 
 @kernel
 def replay_module(
-    record: Record, stage: int, modules: np.ndarray, contents: Contents, recorded: np.ndarray, rows: np.ndarray
+    record: Record,
+    stage: int,
+    modules: np.ndarray,
+    contents: Contents,
+    recorded: np.ndarray,
+    rows: np.ndarray,
 ) -> None:
     for person in range(len(modules)):
         step, score = record.ends[stage, person], 0

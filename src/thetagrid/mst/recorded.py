@@ -63,30 +63,44 @@ def _modules_taken(placement: Placement, answers: np.ndarray) -> list[frozenset[
 
 
 def score_recorded(test: Administration, responses: Responses) -> tuple[Sitting, np.ndarray]:
-    """Those who fit a route, scored; and the ids of the others."""
+    """Those who fit a route, scored; and whether each person fits one."""
     panels, match = test.panels, match_routes(test.panels, responses.categories)
     fits = match.route != NO_ROUTE
-    unmatched = responses.persons[~fits]
+
     if not fits.any():
         raise InputError(
-            f"nobody's answers fit a route through {stages_text(panels.structure.stages)}: {listing(unmatched)}. "
-            f"Items that were not given must be blank. Are the stages right? {_STATE_STAGES}"
+            f"nobody's answers fit a route through {stages_text(panels.structure.stages)}: "
+            f"{listing(responses.persons)}. Items that were not given must be blank. Are the stages right? "
+            f"{_STATE_STAGES}"
         )
     _warn(panels, match, responses.persons)
-    positions = panels.structure.routes - [panels.structure.slots(s)[0] for s in range(len(panels.structure.stages))]
+    positions = panels.structure.routes - [
+        panels.structure.slots(s)[0] for s in range(len(panels.structure.stages))
+    ]
     chosen = positions[match.route[fits]]
     source = Recorded(responses.categories, np.flatnonzero(fits))
-    return test.run(source, match.panel[fits], chosen[:, 0], lambda at: chosen[at.persons, at.stage]), unmatched
+    return test.run(
+        source, match.panel[fits], chosen[:, 0], lambda at: chosen[at.persons, at.stage]
+    ), unmatched
 
 
 def _warn(panels: Panels, match: Match, persons: np.ndarray) -> None:
     structure = panels.structure
     if len(unmatched := persons[match.route == NO_ROUTE]):
-        _log.warning(f"{len(unmatched):,} of {len(persons):,} persons fit no route and are left out: {listing(unmatched)}.")
+        _log.warning(
+            f"{len(unmatched):,} of {len(persons):,} persons fit no route and are left out: "
+            f"{listing(unmatched)}."
+        )
     if several := np.count_nonzero(match.ambiguous):
-        _log.warning(f"{several:,} persons fit several routes with the same items, and are shared evenly among them.")
+        _log.warning(
+            f"{several:,} persons fit several routes with the same items, and are shared evenly among them."
+        )
     taken, unmade = structure.routes[np.unique(match.route[match.route != NO_ROUTE])], structure.moves.copy()
     unmade[taken[:, :-1], taken[:, 1:]] = False
     if unmade.any():
-        options = " ".join(f"--forbid {structure.names[a]}:{structure.names[b]}" for a, b in np.argwhere(unmade)[:12])
-        _log.warning(f"Means over routes include moves that nobody made. If they are not allowed, say: {options}")
+        options = " ".join(
+            f"--forbid {structure.names[a]}:{structure.names[b]}" for a, b in np.argwhere(unmade)[:12]
+        )
+        _log.warning(
+            f"Means over routes include moves that nobody made. If they are not allowed, say: {options}"
+        )

@@ -30,7 +30,9 @@ def _shaped(example: str) -> WrapValidator:
     return WrapValidator(validate)
 
 
-_Row = Annotated[tuple[Number, ...], BeforeValidator(lambda row: [row] if isinstance(row, int | float) else row)]
+_Row = Annotated[
+    tuple[Number, ...], BeforeValidator(lambda row: [row] if isinstance(row, int | float) else row)
+]
 Cuts = Annotated[tuple[_Row, ...] | dict[str, _Row], _shaped("[[0], [-0.5, 0.5]] or { S1M = [0], ... }")]
 Shares = Annotated[
     tuple[tuple[Positive, ...], ...] | dict[str, Positive],
@@ -65,7 +67,7 @@ class MaxInformation(Routing):
 
 
 def _by_cuts(structure: Structure, cuts: Mapping[int, np.ndarray], field: str) -> Router:
-    """`cuts` is by stage entered, then by panel (or one for all), path and gap between its allowed modules."""
+    """`cuts` is by stage entered, panel (or one for all), path, and gap between its allowed modules."""
     allowed = [np.argsort(onward == FORBIDDEN, axis=1, kind="stable") for onward in structure.onward]
 
     def route(at: Progress) -> np.ndarray:
@@ -88,7 +90,9 @@ def _between_allowed(stage_cuts: np.ndarray, onward: np.ndarray) -> list[float]:
 
 def _require_rising(cuts: Sequence[float], count: int, what: str) -> None:
     if len(cuts) != count - 1:
-        raise SettingError("routing.cuts", f"{what} {count} modules, so it takes {count - 1}, not {len(cuts)}.")
+        raise SettingError(
+            "routing.cuts", f"{what} {count} modules, so it takes {count - 1}, not {len(cuts)}."
+        )
     if (np.diff(cuts) < 0).any():
         raise SettingError("routing.cuts", f"must rise, and {list(cuts)} does not.")
 
@@ -102,17 +106,22 @@ def _require_each_stage(key: str, rows: Sequence[Any], structure: Structure) -> 
 def _stated_cuts(stated: Any, structure: Structure) -> dict[int, np.ndarray]:
     tables = _no_cuts(structure, 1)
     if isinstance(stated, Mapping):
-        valid = [*structure.names, *(structure.name(path) for paths in structure.paths[1:-1] for path in paths)]
+        valid = [
+            *structure.names,
+            *(structure.name(path) for paths in structure.paths[1:-1] for path in paths),
+        ]
         for name in stated.keys() - set(valid):
             raise SettingError("routing.cuts", f"'{name}' is no module or path. {suggest(name, valid)}")
     else:
         _require_each_stage("routing.cuts", stated, structure)
     for stage, table in tables.items():
-        for number, (path, onward) in enumerate(zip(structure.paths[stage - 1], structure.onward[stage], strict=True)):
+        for number, (path, onward) in enumerate(
+            zip(structure.paths[stage - 1], structure.onward[stage], strict=True)
+        ):
             if isinstance(stated, Mapping):
                 module = structure.names[path[-1]]
                 cuts = stated.get(structure.name(path), stated.get(module, ()))
-                _require_rising(cuts, np.count_nonzero(onward != FORBIDDEN), f"{module} leads to")
+                _require_rising(cuts, sum(onward != FORBIDDEN), f"{module} leads to")
             else:
                 _require_rising(stated[stage - 1], len(onward), f"stage {stage + 1} has")
                 cuts = _between_allowed(stated[stage - 1], onward)
@@ -197,8 +206,8 @@ class TargetShares(Routing):
     ) -> Sequence[float]:
         onward = structure.onward[stage][path]
         if not isinstance(self.shares, Mapping):
-            shares = self.shares[stage - 1] if self.shares else np.ones(len(onward))
-            return _between_allowed(_dividing(theta, shares), onward)
+            by_module = self.shares[stage - 1] if self.shares else np.ones(len(onward))
+            return _between_allowed(_dividing(theta, by_module), onward)
         wanted = np.array([self.shares[name] for name in structure.route_names])
         longer = (structure.paths[stage][number] for number in onward[onward != FORBIDDEN])
         shares = [wanted[(structure.routes[:, : stage + 1] == each).all(axis=1)].sum() for each in longer]

@@ -9,7 +9,13 @@ from pydantic import BeforeValidator, Field, model_validator
 from thetagrid.simulation import streams
 from thetagrid.simulation.settings import Count, SettingError, Settings, Theta
 
-_LEVELS = {1: ["M"], 2: ["E", "H"], 3: ["E", "M", "H"], 4: ["E", "ME", "MH", "H"], 5: ["VE", "E", "M", "H", "VH"]}
+_LEVELS = {
+    1: ["M"],
+    2: ["E", "H"],
+    3: ["E", "M", "H"],
+    4: ["E", "ME", "MH", "H"],
+    5: ["VE", "E", "M", "H", "VH"],
+}
 _MOST_IN_A_STAGE = 50
 
 
@@ -33,11 +39,14 @@ Length = Annotated[Count, Field(le=10_000)]
 
 
 class Shape(Settings):
-    structure: Annotated[tuple[Names, ...], BeforeValidator(_named_stages), Field(min_length=1, max_length=100)]
+    structure: Annotated[
+        tuple[Names, ...], BeforeValidator(_named_stages), Field(min_length=1, max_length=100)
+    ]
     """Modules in each stage, such as "1-2-2"; they are named S1M, S2E, S2H and so on. Or a list of names for
     each stage, easiest first."""
     module_items: Annotated[
-        tuple[Length, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+        tuple[Length, ...],
+        BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
     ] = (25,)
     """Items in a module: one number, or one for each stage."""
     difficulty: tuple[tuple[Theta, ...], ...] | None = None
@@ -54,7 +63,9 @@ class Shape(Settings):
         if len(set(self.slots)) < len(self.slots):
             raise SettingError("structure", "names a module twice.")
         if len(self.module_items) not in (1, len(counts)):
-            raise SettingError("module_items", f"takes one number, or one for each of the {len(counts)} stages.")
+            raise SettingError(
+                "module_items", f"takes one number, or one for each of the {len(counts)} stages."
+            )
         if self.difficulty is not None and [len(stage) for stage in self.difficulty] != counts:
             raise SettingError("difficulty", f"takes a list for each stage, of {counts} values.")
         if self.distinct > self.panels:
@@ -92,6 +103,9 @@ class Shape(Settings):
     def placement(self, modules: Any) -> dict[str, dict[str, list[int]]]:
         """From rows of the bank by version and slot."""
         return {
-            str(panel): {name: modules[version][slot] for slot, (name, version) in enumerate(zip(self.slots, row, strict=True))}
+            str(panel): {
+                name: modules[version][slot]
+                for slot, (name, version) in enumerate(zip(self.slots, row, strict=True))
+            }
             for panel, row in enumerate(self.version_at().tolist(), 1)
         }

@@ -7,7 +7,7 @@ import numpy as np
 
 from thetagrid.mst import variables
 from thetagrid.mst.administration import Administration, Recorded, Router, Simulated, Sitting
-from thetagrid.mst.coefficients import Coefficients, Sample, sample_free
+from thetagrid.mst.coefficients import Coefficients, Sample, sample_free, sums_by
 from thetagrid.simulation import exposure, recovery, streams
 from thetagrid.simulation.inputs import Inputs
 
@@ -52,7 +52,9 @@ class Prepared:
         bank, assumed = self.test.bank, self.design.reliability.population.quadrature()
         levels = sample_free(bank, self.panels, assumed)
         same = all(map(np.array_equal, assumed, self.population.quadrature))
-        for level, own in (levels if same else sample_free(bank, self.panels, self.population.quadrature)).items():
+        for level, own in (
+            levels if same else sample_free(bank, self.panels, self.population.quadrature)
+        ).items():
             levels[level]["method2_examinees"] = own["method2"]
         return levels
 
@@ -102,7 +104,9 @@ class MstSimulator:
     def simulate(self, replications: range) -> dict[str, np.ndarray]:
         values_per_cell = max(self.population.size, self.layout.bytes_per_cell // 400)
         cells = 1 if self.pools.varies else max(1, _EXAMINEES_AT_ONCE // values_per_cell)
-        parts = [self._block(replications[start : start + cells]) for start in range(0, len(replications), cells)]
+        parts = [
+            self._block(replications[start : start + cells]) for start in range(0, len(replications), cells)
+        ]
         return {v.name: np.concatenate([part[v.name] for part in parts]) for v in self.layout.variables}
 
     def _block(self, replications: range) -> dict[str, np.ndarray]:
@@ -111,14 +115,18 @@ class MstSimulator:
         again = self._administer(replications, theta, retest=True).theta[-1] if choices.retest else None
         sample = Sample(self.panels, sitting, len(theta), choices.pass_mark, theta.ravel(), again)
         fixed = prepared.description | _by_variable(prepared.sample_free)
-        values = {name: np.broadcast_to(value, (len(theta), *np.shape(value))) for name, value in fixed.items()}
+        values = {
+            name: np.broadcast_to(value, (len(theta), *np.shape(value))) for name, value in fixed.items()
+        }
         values |= _by_variable(sample.coefficients()) | self._recovery(theta, sitting)
         errors = np.column_stack([values[name] - values["true_reliability"] for name in variables.METHODS])
         values |= {"reliability_error": errors, "reliability_rmse": np.abs(errors)}
         return values | self._shares(values["route_examinees"]) | self._exposure(values["module_examinees"])
 
     def _recovery(self, theta: np.ndarray, sitting: Sitting) -> dict[str, np.ndarray]:
-        results = [each.reshape(1, *theta.shape) for each in (sitting.theta[-1], sitting.se[-1], sitting.items)]
+        results = [
+            each.reshape(1, *theta.shape) for each in (sitting.theta[-1], sitting.se[-1], sitting.items)
+        ]
         summaries = recovery.summarise(theta, results[0], results[1], results[2], self.layout.labels["theta"])
         values = {name: value[:, 0] for name, value in summaries.items()}
         n, spread = values["conditional_n"], values["conditional_rmse"] ** 2 - values["conditional_bias"] ** 2
@@ -132,23 +140,19 @@ class MstSimulator:
 
     def _shares(self, examinees: np.ndarray) -> dict[str, np.ndarray]:
         structure, size = self.panels.structure, self.population.size
-        by_route = examinees.sum(axis=1)
-        modules, moves = np.zeros((len(by_route), len(structure.names))), np.zeros((len(by_route), *structure.moves.shape))
-        np.add.at(modules, (slice(None), structure.routes), by_route[..., None])
-        np.add.at(moves, (slice(None), structure.routes[:, :-1], structure.routes[:, 1:]), by_route[..., None])
+        by_route, routes, slots = examinees.sum(axis=1), structure.routes, len(structure.names)
+        moves = sums_by(routes[:, :-1] * slots + routes[:, 1:], by_route[..., None], slots * slots)
         return {
             "route_share": by_route / size,
-            "module_share": modules / size,
-            "move_share": np.where(structure.moves, moves / size, np.nan),
+            "module_share": sums_by(routes, by_route[..., None], slots) / size,
+            "move_share": np.where(structure.moves, moves.reshape(-1, slots, slots) / size, np.nan),
         }
 
     def _exposure(self, examinees: np.ndarray) -> dict[str, np.ndarray]:
         panels = self.panels
-        by_module = np.zeros((len(examinees), len(panels.modules)))
-        np.add.at(by_module, (slice(None), panels.module_at), examinees)
-        rows, items = panels.rows[panels.members[1]], len(self.pools.outline)
-        counts = [np.bincount(rows, cell.repeat(panels.lengths), items) for cell in by_module]
-        return exposure.summarise(np.array(counts), self.population.size)
+        by_member = sums_by(panels.module_at, examinees, len(panels.modules)).repeat(panels.lengths, axis=1)
+        counts = sums_by(panels.rows[panels.members[1]], by_member, len(self.pools.outline))
+        return exposure.summarise(counts, self.population.size)
 
     def trace(self, replication: int) -> "pd.DataFrame":
         import pandas as pd
@@ -171,5 +175,7 @@ class MstSimulator:
 
 def _by_variable(levels: Coefficients) -> dict[str, np.ndarray]:
     return {
-        variables.variable_name(level, name): value for level in levels for name, value in levels[level].items()
+        variables.variable_name(level, name): value
+        for level in levels
+        for name, value in levels[level].items()
     }

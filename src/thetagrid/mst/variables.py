@@ -69,7 +69,9 @@ def coefficient_variables(pass_mark: bool, retest: bool) -> list[Variable]:
     }
     return [
         Variable(
-            variable_name(level, name), MEANINGS[name] + (f", by {level}" if _DIMS[level] else ""), _DIMS[level]
+            variable_name(level, name),
+            MEANINGS[name] + (f", by {level}" if _DIMS[level] else ""),
+            _DIMS[level],
         )
         for level in names
         for name in names[level]

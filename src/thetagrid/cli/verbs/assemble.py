@@ -11,7 +11,8 @@ def command(
     file: ExperimentArgument,
     where: WhereOption = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="BANK", help="A new file for the bank, with panel and module columns.")
+        Path | None,
+        typer.Option(metavar="BANK", help="A new file for the bank, with panel and module columns."),
     ] = None,
     format: FormatOption = Format.table,
 ) -> None:

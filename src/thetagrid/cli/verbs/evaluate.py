@@ -9,7 +9,9 @@ from thetagrid.cli.options import ExperimentArgument, Format, FormatOption, Wher
 def command(
     file: ExperimentArgument,
     where: WhereOption = None,
-    theta: Annotated[str | None, typer.Option(metavar="A,B,...", help="True abilities. Default: -3 to 3.")] = None,
+    theta: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="True abilities. Default: -3 to 3.")
+    ] = None,
     panel: Annotated[str | None, typer.Option(metavar="NAME", help="One panel, in place of all.")] = None,
     overall: Annotated[bool, typer.Option("--overall", help="One row for the whole population.")] = False,
     format: FormatOption = Format.table,

@@ -24,7 +24,9 @@ def _settings(option: str, text: str | None) -> dict[str, Any] | None:
     try:
         return None if text is None else tomllib.loads(f"table = {{ {text} }}")["table"]
     except tomllib.TOMLDecodeError:
-        raise InputError(f"{option} {text}: write keys as in an experiment, with commas between them.") from None
+        raise InputError(
+            f"{option} {text}: write keys as in an experiment, with commas between them."
+        ) from None
 
 
 def _show_for_people(table: "pd.DataFrame", format: Format) -> None:
@@ -33,7 +35,9 @@ def _show_for_people(table: "pd.DataFrame", format: Format) -> None:
 
     estimator = table.attrs.get("estimator")
     for level, rows in table.groupby("level", sort=False):
-        title = f"By {level}" if level != "section" else "Section" + f", estimator {estimator}" * bool(estimator)
+        title = (
+            f"By {level}" if level != "section" else "Section" + f", estimator {estimator}" * bool(estimator)
+        )
         if level == "section" or "low" in rows:
             shown = rows.drop(columns=["level", "unit"] if level == "section" else "level")
         else:
@@ -47,13 +51,17 @@ def command(
     responses: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Recorded answers, blank where an item was not given.")
     ] = None,
-    estimator: Annotated[str, typer.Option(metavar="NAME", help="eap, map, ml, wle or number-correct.")] = "eap",
+    estimator: Annotated[
+        str, typer.Option(metavar="NAME", help="eap, map, ml, wle or number-correct.")
+    ] = "eap",
     scoring: Annotated[
         str | None, typer.Option(metavar="KEYS", help="An experiment's scoring keys, as in 'prior.mean=0.3'.")
     ] = None,
     population: Annotated[
         str | None,
-        typer.Option(metavar="KEYS", help="For method2 and marginal, as in 'mean=0.3, sd=1.2'. Default: N(0, 1)."),
+        typer.Option(
+            metavar="KEYS", help="For method2 and marginal, as in 'mean=0.3, sd=1.2'. Default: N(0, 1)."
+        ),
     ] = None,
     stages: Annotated[
         str | None, typer.Option(metavar="A/B,C/D,E", help="The modules of each stage, easiest first.")

@@ -45,7 +45,9 @@ class _Model:
         self._limits: list[np.ndarray] = []
 
     def variables(self, least: Any, most: Any, whole: bool, cost: float = 0.0) -> np.ndarray:
-        self._variables.append(np.array(np.broadcast_arrays(np.atleast_1d(least), most, whole, cost), dtype=float))
+        self._variables.append(
+            np.array(np.broadcast_arrays(np.atleast_1d(least), most, whole, cost), dtype=float)
+        )
         first, self.size = self.size, self.size + self._variables[-1].shape[1]
         return np.arange(first, self.size)
 
@@ -62,13 +64,16 @@ class _Model:
         factors, rows, columns = np.hstack(self._entries)
         # Items that cannot be taken are left out, which is quicker than letting the solver find them.
         used = most > 0
-        matrix = sparse.csc_array((factors, (rows.astype(np.int32), columns.astype(np.int32))), (self.rows, self.size))
+        matrix = sparse.csc_array(
+            (factors, (rows.astype(np.int32), columns.astype(np.int32))), (self.rows, self.size)
+        )
         result = optimize.milp(
             cost[used] * optimise,
             integrality=whole[used],
             bounds=optimize.Bounds(least[used], most[used]),
             constraints=optimize.LinearConstraint(matrix[:, used], *np.hstack(self._limits)),
-            options={"mip_rel_gap": _GAP, "time_limit": _MOST_SECONDS} | ({"node_limit": _MOST_NODES} if optimise else {}),
+            options={"mip_rel_gap": _GAP, "time_limit": _MOST_SECONDS}
+            | ({"node_limit": _MOST_NODES} if optimise else {}),
         )
         if result.x is None:
             return None, result.status == _INFEASIBLE
@@ -116,7 +121,12 @@ def fill(
 
 
 def _describe_module(
-    model: _Model, problem: Problem, need: Need, taken: np.ndarray, distance: np.ndarray, ignored: Collection[str]
+    model: _Model,
+    problem: Problem,
+    need: Need,
+    taken: np.ndarray,
+    distance: np.ndarray,
+    ignored: Collection[str],
 ) -> None:
     copies = problem.versions if need.version is None else 1
     length, tolerance = copies * problem.lengths[need.slot], problem.tolerances[need.slot]
@@ -126,7 +136,9 @@ def _describe_module(
             model.require(taken[members], 1, copies * least, copies * most)
     if "enemies" not in ignored:
         model.require(taken[problem.enemies], 1, most=copies)
-    by_point = zip(problem.information[need.slot].T / copies, need.goal, problem.targets[need.slot], strict=True)
+    by_point = zip(
+        problem.information[need.slot].T / copies, need.goal, problem.targets[need.slot], strict=True
+    )
     for information, goal, target in by_point:
         columns = np.append(taken, distance)
         model.require(columns, np.append(information / goal, 1), least=1)

@@ -48,7 +48,7 @@ class Assembly(Shape):
     """Nobody can meet an item twice, or two items that the bank's `enemies` column sets apart."""
 
     targets: dict[str, Target] = Field(default_factory=dict)
-    """By module name. A module without one gets as much information as it can within 0.5 of its `difficulty`."""
+    """By module name. One without a target gets all the information it can within 0.5 of its `difficulty`."""
     tolerance: Positive | None = None
     """The most that a module may miss a stated target by, as a share of it. Unless stated, it comes as near
     as it can."""
@@ -121,7 +121,9 @@ class Assembly(Shape):
         cells = np.array(bank.labels.get("content", ("",) * len(bank)), dtype=object)
         known = sorted(set(cells) - {""})
         for area in sorted(self.content.keys() - set(known)):
-            raise SettingError("assembly.content", f"no item has the content '{area}'. {suggest(area, known)}")
+            raise SettingError(
+                "assembly.content", f"no item has the content '{area}'. {suggest(area, known)}"
+            )
         return {area: cells == area for area in self.content}
 
     def _counts(self) -> np.ndarray:
@@ -129,7 +131,10 @@ class Assembly(Shape):
             return round(amount * length, 9) if amount < 1 else amount
 
         counts = [
-            [(math.floor(items(a[0], length)), math.ceil(items(a[-1], length))) for a in self.content.values()]
+            [
+                (math.floor(items(a[0], length)), math.ceil(items(a[-1], length)))
+                for a in self.content.values()
+            ]
             for length in self.lengths
         ]
         return np.array(counts, dtype=float).reshape(len(self.lengths), -1, 2)

@@ -7,7 +7,6 @@ runs into a dead end are all modules solved for at once.
 
 import logging
 from collections.abc import Iterator, Sequence
-from typing import NoReturn
 
 import numpy as np
 
@@ -20,12 +19,16 @@ _LARGEST_JOINT_PROGRAM = 3_000_000
 
 def assemble(problem: Problem) -> list[list[list[int]]]:
     """Rows of the bank, by version and slot."""
-    logging.getLogger("thetagrid").info("Assembling %d modules from %d items.", len(problem.places), problem.items)
+    logging.getLogger("thetagrid").info(
+        "Assembling %d modules from %d items.", len(problem.places), problem.items
+    )
     slots = range(len(problem.lengths))
-    shares = _solved(problem, [_whole_bank(problem, slot, None) for slot in slots], {})
+    shares = _solved(problem, [_whole_bank(problem, slot, None) for slot in slots])
     built: dict[Place, np.ndarray] = {}
     for version, slot in problem.places:
-        attempts = (fill(problem, [need], built).taken for need in _widening(problem, version, slot, shares, built))
+        attempts = (
+            fill(problem, [need], built).taken for need in _widening(problem, version, slot, shares, built)
+        )
         if (taken := next((found for found in attempts if found is not None), None)) is None:
             built = _after_dead_end(problem, (version, slot), built)
             break
@@ -48,33 +51,44 @@ def _widening(
     # What this module leaves of each content area must suit those that follow.
     stock = np.array([share[members].sum() for members in problem.areas.values()])
     least, most = anywhere.counts.T
-    counts = np.column_stack([np.maximum(least, stock - (left - 1) * most), np.minimum(most, stock - (left - 1) * least)])
+    counts = np.column_stack(
+        [np.maximum(least, stock - (left - 1) * most), np.minimum(most, stock - (left - 1) * least)]
+    )
     yield anywhere._replace(least=share >= left, most=share > 0, counts=counts)
     yield anywhere._replace(most=(share > 0) | (shares.sum(axis=0) + sum(built.values()) < problem.max_uses))
     yield anywhere
 
 
-def _after_dead_end(problem: Problem, place: Place, built: dict[Place, np.ndarray]) -> dict[Place, np.ndarray]:
+def _after_dead_end(
+    problem: Problem, place: Place, built: dict[Place, np.ndarray]
+) -> dict[Place, np.ndarray]:
     if len(problem.places) ** 2 * problem.items > _LARGEST_JOINT_PROGRAM:
-        needs, context = [_whole_bank(problem, place[1], place[0])], f"after {len(built)} modules, no further one"
-        _fail(problem, needs, built, context)
+        needs, context = (
+            [_whole_bank(problem, place[1], place[0])],
+            f"after {len(built)} modules, no further one",
+        )
+        raise _conflict(problem, needs, built, context)
     needs = [_whole_bank(problem, slot, version) for version, slot in problem.places]
-    return dict(zip(problem.places, _solved(problem, needs, {}), strict=True))
+    return dict(zip(problem.places, _solved(problem, needs), strict=True))
 
 
-def _solved(problem: Problem, needs: Sequence[Need], built: dict[Place, np.ndarray]) -> np.ndarray:
-    taken, impossible = fill(problem, needs, built)
+def _solved(problem: Problem, needs: Sequence[Need]) -> np.ndarray:
+    taken, impossible = fill(problem, needs, {})
     if taken is None and not impossible:
-        taken, impossible = fill(problem, needs, built, optimise=False)
+        taken, impossible = fill(problem, needs, {}, optimise=False)
     if taken is not None:
         return taken
     if not impossible:
         named = ", ".join(problem.constraints().values())
-        raise SettingError("assembly", f"the solver neither found panels nor ruled them out. Relax one of: {named}.")
-    _fail(problem, needs, built, "no set of modules")
+        raise SettingError(
+            "assembly", f"the solver neither found panels nor ruled them out. Relax one of: {named}."
+        )
+    raise _conflict(problem, needs, {}, "no set of modules")
 
 
-def _fail(problem: Problem, needs: Sequence[Need], built: dict[Place, np.ndarray], subject: str) -> NoReturn:
+def _conflict(
+    problem: Problem, needs: Sequence[Need], built: dict[Place, np.ndarray], subject: str
+) -> SettingError:
     """Drop each constraint in turn, for good if the rest still conflict. Those that remain are at fault."""
     named, ignored = problem.constraints(), set[str]()
     for name in named:
@@ -83,7 +97,7 @@ def _fail(problem: Problem, needs: Sequence[Need], built: dict[Place, np.ndarray
     faults = [text for name, text in named.items() if name not in ignored]
     size = f"{len(problem.places)} modules with {problem.versions * problem.lengths.sum():,} places"
     together = "these together" if len(faults) > 1 else "this"
-    raise SettingError(
+    return SettingError(
         "assembly",
         f"{subject} can meet {together}: {'; '.join(faults) or 'module_items, with no item met twice'}. "
         f"The request is for {size}, and the bank has {problem.items:,} items.",
