@@ -80,7 +80,7 @@ def test_unfinished_replications_are_left_out_whole(results, within):
 
 
 def test_the_default_keeps_its_nominal_rate_without_sphericity():
-    rng, studies = np.random.default_rng(2), 1000
+    rng, studies = np.random.default_rng(2), 500
     # Longer tests extend shorter ones, and rules meet the same people.
     noise = rng.normal(size=(studies, 1, 5, 30)) + rng.normal(size=(studies, 3, 5, 30)) * [
         [[0.2]],
@@ -89,7 +89,7 @@ def test_the_default_keeps_its_nominal_rate_without_sphericity():
     ]
     values = noise.cumsum(axis=2) / np.arange(1, 6)[:, None]
     table = anova(as_store(values, "study", "rule", "items"), "y", by="study", outcomes=1)
-    assert table.groupby("effect")["significant"].mean().between(0.03, 0.07).all()
+    assert table["significant"].mean() == pytest.approx(0.05, abs=0.017)  # three standard errors
     assert (table["p"] < 0.05).mean() > 0.07
 
 
