@@ -1,85 +1,153 @@
-"""Starting, resuming and extending a sweep."""
+"""Starting, resuming and extending a sweep.
+
+Imports are late, so that a signal during them is handled like any other.
+"""
 
 import logging
 import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from thetagrid.api.stored import store_for, stored_experiment
-from thetagrid.api.trust import allow_code
-from thetagrid.errors import InputError
-from thetagrid.experiment.experiment import Experiment
-from thetagrid.experiment.loading import ExperimentLike, load_experiment
-from thetagrid.runner.sweep import sweep
-from thetagrid.store.snapshot import StoreLike
+from thetagrid.errors import InputError, ThetagridError
+from thetagrid.runner.stopping import Stop
 
 if TYPE_CHECKING:
     import xarray as xr
+    from distributed import Client
+
+    from thetagrid.experiment.cluster import Cluster
+    from thetagrid.experiment.experiment import Experiment
+    from thetagrid.experiment.loading import ExperimentLike
+    from thetagrid.runner.sweep import Sweep
+    from thetagrid.store.snapshot import StoreLike
 
 logger = logging.getLogger("thetagrid")
 
 
-def _fill(
-    experiment: Experiment, path: Path, workers: int | None, scheduler: str | None, progress: bool
-) -> "xr.Dataset":
-    if workers is not None and (workers < 1 or scheduler):
-        raise InputError("--workers takes a number from 1, and does not go with --scheduler.")
-    started = time.monotonic()
-    try:
-        with store_for(experiment, path) as writer:
-            computed = sweep(experiment, writer, workers, scheduler, progress)
-    except KeyboardInterrupt:
-        logger.warning(
-            "Interrupted. To go on, run the same command, or: thetagrid resume %s", shlex.quote(str(path))
-        )
-        raise
-    if computed:
-        logger.info(
-            "Computed %s cells in %.1f s. Results are in %s",
-            f"{computed:,}",
-            time.monotonic() - started,
-            path,
-        )
-    else:
-        logger.info("Nothing to compute: %s already has every cell.", path)
-    from thetagrid.store.reading import open_store
-
-    return open_store(path)
-
-
 def run(
-    experiment: ExperimentLike,
-    store: StoreLike | None = None,
+    experiment: "ExperimentLike",
+    store: "StoreLike | None" = None,
     *,
     replications: int | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
+    scheduler: "str | Client | None" = None,
+    client: "Client | None" = None,
+    cluster: Mapping[str, Any] | None = None,
+    max_time: float | str | None = None,
     progress: bool = True,
 ) -> "xr.Dataset":
     """Compute the cells that the store lacks, and return its results.
 
     `experiment` is a TOML file, or a dict of the same shape. The store defaults to the file's name with
-    `.zarr`. Without `workers` or `scheduler`, a small sweep runs in this process, others on all cores.
+    `.zarr`. Work goes to `workers` local processes, to a `scheduler`'s address, or to any Dask `client`;
+    `cluster` takes the other keys of the `[cluster]` table. The default is all of this machine's cores.
+    After `max_time` (seconds, or text such as "2h") the results so far are saved and returned.
+    If cells fail, `ThetagridError` is raised once the others are done.
     """
+
+    def load() -> "Experiment":
+        from thetagrid.experiment.loading import load_experiment
+
+        return load_experiment(experiment, replications)
+
     if store is None:
         if isinstance(experiment, Mapping):
             raise InputError("an experiment given as a dict needs a store: run(experiment, 'results.zarr').")
-        store = Path(experiment).with_suffix(".zarr")
-    return _fill(load_experiment(experiment, replications), Path(store), workers, scheduler, progress)
+        store = default_store(experiment)
+    options = {"workers": workers, "scheduler": client or scheduler, **(cluster or {})}
+    return _fill(load, Path(store), options, Stop(max_time), progress)
 
 
 def resume(
-    store: StoreLike,
+    store: "StoreLike",
     *,
     replications: int | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
+    scheduler: "str | Client | None" = None,
+    client: "Client | None" = None,
+    cluster: Mapping[str, Any] | None = None,
+    max_time: float | str | None = None,
     progress: bool = True,
     trust: bool = False,
 ) -> "xr.Dataset":
     """As `run`, from the store alone. Asks before running code from it, unless `trust`."""
-    return _fill(
-        allow_code(stored_experiment(store, replications), trust), Path(store), workers, scheduler, progress
-    )
+
+    def load() -> "Experiment":
+        from thetagrid.api.stored import stored_experiment
+        from thetagrid.api.trust import allow_code
+
+        return allow_code(stored_experiment(store, replications), trust)
+
+    options = {"workers": workers, "scheduler": client or scheduler, **(cluster or {})}
+    return _fill(load, Path(store), options, Stop(max_time), progress)
+
+
+def default_store(experiment: "StoreLike") -> Path:
+    return Path(experiment).parent / f"{Path(experiment).stem}.zarr"
+
+
+def _where(experiment: "Experiment", options: Mapping[str, Any]) -> tuple["Cluster", "Client | None"]:
+    from thetagrid.experiment.problems import located
+
+    client = options["scheduler"] if hasattr(options["scheduler"], "submit") else None
+    if client and client.asynchronous:
+        raise InputError("This Client is asynchronous. Make one with asynchronous=False.")
+    given = {**options, "scheduler": "a Client"} if client else options
+    with located("the options"):
+        return experiment.header.cluster.overridden(experiment.inputs.folder or Path(), given), client
+
+
+def _fill(
+    load: Callable[[], "Experiment"], path: Path, options: Mapping[str, Any], stop: Stop, shown: bool
+) -> "xr.Dataset":
+    started = time.monotonic()
+    go_on = f"To go on, run the same command, or: thetagrid resume {shlex.quote(str(path))}"
+    sweep = None
+    with stop:
+        from thetagrid.api.stored import store_for
+        from thetagrid.runner.placement import carry_out
+        from thetagrid.runner.progress import progress
+        from thetagrid.runner.sweep import Sweep
+
+        experiment = load()
+        cluster, client = _where(experiment, options)
+        with store_for(experiment, path, cluster.is_local) as writer:
+            try:
+                if writer:
+                    with stop.deferring(), progress(shown) as show:
+                        sweep = Sweep(experiment, writer, stop, show)
+                        carry_out(sweep, cluster, client, stop)
+            except InputError:
+                raise
+            except (ThetagridError, OSError) as error:
+                cause = f"{path} cannot be written: {error}." if isinstance(error, OSError) else error
+                raise ThetagridError(f"{cause} What was saved is intact. {go_on}") from error
+    if stop.signal:
+        kept = f"What was finished is saved. {go_on}" if path.exists() else "Nothing was written."
+        logger.warning("Interrupted by %s. %s", stop.signal.name, kept)
+        stop.pass_on()
+    _report(sweep, path, time.monotonic() - started, go_on)
+    from thetagrid.store.reading import open_store
+
+    return open_store(path)
+
+
+def _report(sweep: "Sweep | None", path: Path, seconds: float, go_on: str) -> None:
+    if not sweep or not (sweep.computed or sweep.failed or sweep.unfinished):
+        logger.info("Nothing to compute: %s already has every cell.", path)
+        return
+    logger.info("Computed %s cells in %.1f s. Results are in %s", f"{sweep.computed:,}", seconds, path)
+    if sweep.unfinished:
+        logger.warning("Stopped at the time limit, with %s cells to go. %s", f"{sweep.unfinished:,}", go_on)
+    if sweep.referee and (imprecise := sweep.referee.imprecise):
+        logger.warning(
+            "%d of the conditions reached replications.max before the precision. Raise it to go on.",
+            len(imprecise),
+        )
+    if sweep.failed:
+        raise ThetagridError(
+            f"{sweep.failed:,} of the cells failed. `thetagrid status {shlex.quote(str(path))}` lists "
+            "them with their errors, and the next run tries them again."
+        )

@@ -6,11 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 import thetagrid
 from thetagrid.errors import InputError
 from thetagrid.experiment.changes import changes
-from thetagrid.experiment.experiment import Experiment
+from thetagrid.experiment.experiment import Experiment, describe
+from thetagrid.runner.resources import require_disk, require_memory
 from thetagrid.simulation.design import NUMERICS
 from thetagrid.simulation.inputs import Inputs
 from thetagrid.store import growth
@@ -36,20 +40,60 @@ def _versions() -> str:
     return json.dumps(own | {name: version(name) for name in _LIBRARIES})
 
 
+def factor_labels(experiment: Experiment) -> dict[str, np.ndarray]:
+    return {factor.name: factor.labels for factor in experiment.factors}
+
+
+def _by_condition(values: np.ndarray, experiment: Experiment, snapshot: Snapshot) -> np.ndarray:
+    """An array over the store's factors, in the experiment's order. New conditions get 0."""
+    places = snapshot.places(factor_labels(experiment))
+    return np.where(places >= 0, values.ravel()[places], 0)
+
+
+def _stored_form(experiment: Experiment) -> dict[str, Any]:
+    """A store must not be able to send a later run to a scheduler, or have it submit a script."""
+    return {key: value for key, value in experiment.document.items() if key != "cluster"}
+
+
+def planned_for(experiment: Experiment, old: Snapshot | None) -> np.ndarray:
+    """The replications to want of each condition. Asking for fewer never gives up finished ones."""
+    planned = np.full(experiment.size, experiment.fewest_replications)
+    if old:
+        highest = _by_condition(old.highest_done(), experiment, old)
+        asked_before = json.loads(old.attributes["experiment"]).get("replications")
+        if asked_before == experiment.document.get("replications"):
+            floor = _by_condition(old.planned, experiment, old)
+        else:  # a new target may need one more, until the results have been judged by it
+            floor = np.minimum(highest + 1, experiment.replications)
+        planned = np.maximum.reduce([planned, highest, floor])
+    return planned * experiment.included
+
+
 def _contents(experiment: Experiment, old: Snapshot | None) -> growth.Contents:
-    layout = experiment.layout
-    replications = max(experiment.replications, old.arrays["done"].shape[-1] if old else 0)
+    layout, planned, document = experiment.layout, planned_for(experiment, old), _stored_form(experiment)
+    room = max(experiment.replications, old.arrays["done"].shape[-1] if old else 0)
+    if not experiment.precision:
+        document["replications"] = int(planned[experiment.included].min())
     attributes = {
         "thetagrid_numerics": NUMERICS,
         "title": experiment.header.title,
         "study": experiment.header.study,
         "kind": "+".join(sorted({condition.design.kind for condition in experiment.conditions})),
         "seed": experiment.seed,
-        "experiment": json.dumps({**experiment.document, "replications": replications}),
+        "experiment": json.dumps(document),
         "versions": old.attributes["versions"] if old else _versions(),
     }
-    factors = {factor.name: factor.labels for factor in experiment.factors}
-    return growth.Contents(factors, replications, layout, attributes, experiment.inputs.files)
+    return growth.Contents(
+        factor_labels(experiment), room, planned, layout, attributes, experiment.inputs.files
+    )
+
+
+def _results_excluded(experiment: Experiment, snapshot: Snapshot) -> list[str]:
+    lost = np.flatnonzero(_by_condition(snapshot.highest_done(), experiment, snapshot) * ~experiment.included)
+    return [
+        f"exclude: the store has results for {describe(experiment.levels(number))}"
+        for number in lost.tolist()
+    ]
 
 
 def _refuse_changes(experiment: Experiment, snapshot: Snapshot) -> None:
@@ -63,7 +107,7 @@ def _refuse_changes(experiment: Experiment, snapshot: Snapshot) -> None:
     earlier = stored_experiment(snapshot)
     experiment.inputs.adopt_derived(earlier.inputs.files)
     experiment.layout  # noqa: B018  Reports the experiment's own errors first, and reads its files.
-    if found := changes(earlier, experiment):
+    if found := changes(earlier, experiment) or _results_excluded(experiment, snapshot):
         listed = "".join(f"  {change}\n" for change in found[:_MOST_CHANGES_SHOWN])
         raise InputError(
             f"{snapshot.path} holds the results of a different experiment:\n{listed}"
@@ -71,18 +115,44 @@ def _refuse_changes(experiment: Experiment, snapshot: Snapshot) -> None:
         )
 
 
+def _is_complete(experiment: Experiment, snapshot: Snapshot) -> bool:
+    """Whether the store is this very experiment, finished. Then no condition needs validating again."""
+    same = json.loads(snapshot.attributes["experiment"]) == {"replications": 1} | _stored_form(experiment)
+    if not same or snapshot.attributes["thetagrid_numerics"] != NUMERICS or snapshot.missing().any():
+        return False
+    files = snapshot.input_files()
+    experiment.inputs.adopt_derived(files)
+    try:
+        return all(experiment.inputs.source(name).data == data for name, data in files.items())
+    except InputError:
+        return False
+
+
+def _admit(experiment: Experiment, path: Path, old: Snapshot | None, computes_here: bool) -> growth.Contents:
+    contents = _contents(experiment, old)
+    if cells := int(contents.planned.sum()) - (int(old.done.sum()) if old else 0):
+        if computes_here:
+            require_memory(experiment)
+        require_disk(experiment, cells, path)
+    return contents
+
+
 @contextmanager
-def store_for(experiment: Experiment, path: Path) -> Iterator[Writer]:
-    """Create or extend the store, and hold its lock."""
-    if growth.is_vacant(path):
-        growth.create(path, _contents(experiment, None))
+def store_for(experiment: Experiment, path: Path, computes_here: bool) -> Iterator[Writer | None]:
+    """Create or extend the store, and hold its lock. There is no writer if the store is complete."""
+    if is_new := growth.is_vacant(path):
+        is_new = growth.create(path, _admit(experiment, path, None, computes_here))
     try:
         Snapshot(path)  # before the lock, which would leave a file in a folder that is not ours
     except InputError as error:
         raise InputError(f"{error} Nothing was written. Name another place with --store.") from None
     with exclusive(path):
         snapshot = Snapshot(path)
-        _refuse_changes(experiment, snapshot)
-        contents = _contents(experiment, snapshot)
-        growth.grow(snapshot, contents)
-        yield Writer(Snapshot(path), contents.factors)
+        growth.remove_drafts(path)
+        if _is_complete(experiment, snapshot):
+            yield None
+            return
+        if not is_new:
+            _refuse_changes(experiment, snapshot)
+            growth.grow(snapshot, _admit(experiment, path, snapshot, computes_here))
+        yield Writer(Snapshot(path), factor_labels(experiment))

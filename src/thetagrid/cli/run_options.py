@@ -1,13 +1,75 @@
 """Options that `run` and `resume` share."""
 
-from typing import Annotated
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+
+from thetagrid.errors import InputError
 
 ReplicationsOption = Annotated[
     int | None, typer.Option(metavar="N", help="In place of the experiment's number.")
 ]
-WorkersOption = Annotated[
-    int | None, typer.Option(metavar="N", help="Local processes. Default: one per core.")
-]
-SchedulerOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Join this Dask scheduler.")]
+StoreOption = Annotated[Path | None, typer.Option(help="Default: FILE with the ending .zarr.")]
+
+
+def _option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
+def _slurm_table(settings: list[str]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for text in settings:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"--slurm {text}: write it as KEY=VALUE, such as jobs=10.")
+        if key in ("directives", "prologue"):
+            table.setdefault(key, []).append(value)
+        else:
+            table[key] = int(value) if key in ("jobs", "cores") and value.isdecimal() else value
+    return table
+
+
+def _keywords(
+    replications: ReplicationsOption = None,
+    workers: Annotated[int | None, _option("N", "Local processes. Default: all cores are used.")] = None,
+    scheduler: Annotated[str | None, _option("ADDRESS", "Join this Dask scheduler.")] = None,
+    scheduler_file: Annotated[str | None, _option("FILE", "Join the scheduler that wrote this.")] = None,
+    tls_ca_file: Annotated[str | None, _option("FILE", "The authority that the scheduler uses.")] = None,
+    tls_cert: Annotated[str | None, _option("FILE", "The certificate to show the scheduler.")] = None,
+    tls_key: Annotated[str | None, _option("FILE", "Its key, if that is a file of its own.")] = None,
+    slurm: Annotated[list[str] | None, _option("KEY=VALUE", "Use SLURM, as in jobs=10. Repeats.")] = None,
+    dashboard: Annotated[int | None, _option("PORT", "Serve Dask's dashboard on loopback.")] = None,
+    max_time: Annotated[str | None, _option("TIME", "Save and stop after this long, such as 2h.")] = None,
+) -> dict[str, Any]:
+    cluster = {
+        "scheduler_file": scheduler_file,
+        "tls_ca_file": tls_ca_file,
+        "tls_cert": tls_cert,
+        "tls_key": tls_key,
+        "slurm": _slurm_table(slurm) if slurm else None,
+        "dashboard": dashboard,
+    }
+    return {
+        "replications": replications,
+        "workers": workers,
+        "scheduler": scheduler,
+        "cluster": cluster,
+        "max_time": max_time,
+    }
+
+
+def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options above to a command, which gets them as the Python function's `**keywords`."""
+    own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
+    shared = inspect.signature(_keywords).parameters
+
+    def extended(**given: Any) -> None:
+        command(**_keywords(**{name: given.pop(name) for name in shared}), **given)
+
+    parameters = [*own, *shared.values()]
+    extended.__doc__, extended.__annotations__ = command.__doc__, {p.name: p.annotation for p in parameters}
+    extended.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return extended

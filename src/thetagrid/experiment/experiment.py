@@ -12,12 +12,15 @@ import numpy as np
 from pydantic import Field
 
 from thetagrid.errors import InputError, suggest
+from thetagrid.experiment.cluster import Cluster
+from thetagrid.experiment.exclusions import included
 from thetagrid.experiment.factors import read_factors, with_setting
+from thetagrid.experiment.precision import Precision, Replications
 from thetagrid.experiment.problems import located
 from thetagrid.layout import Layout, label_text
 from thetagrid.simulation.design import Design
 from thetagrid.simulation.inputs import Inputs
-from thetagrid.simulation.settings import Count, Integer, SettingError, Settings
+from thetagrid.simulation.settings import Integer, SettingError, Settings
 
 MOST_CONDITIONS = 100_000
 MOST_CELLS = 100_000_000
@@ -37,14 +40,18 @@ class Header(Settings):
 
     seed: Annotated[Integer, Field(ge=0)] = 0
     """Decides every random number."""
-    replications: Count = 1
-    """Of each condition."""
+    replications: Replications = 1
+    """Of each condition: a number, or a table that sets a precision to reach."""
     title: str = ""
     """Heads the report."""
     study: str = ""
     """The bundled study whose published results `compare` shows."""
     factors: dict[str, Any] = Field(default_factory=dict)
     """A table for each factor. Factors are crossed."""
+    exclude: tuple[dict[str, Any], ...] = ()
+    """Conditions to leave out: tables that each give a level, or a list of levels, for some factors."""
+    cluster: Cluster = Field(default_factory=Cluster)
+    """Where to run."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,10 @@ def describe(levels: Mapping[str, Any]) -> str:
 
 
 class Experiment:
-    """Conditions are numbered as the cross is enumerated, the last factor changing fastest."""
+    """Conditions are numbered as the cross is enumerated, the last factor changing fastest.
+
+    Excluded conditions keep their numbers. Under a precision target, `replications` is its cap.
+    """
 
     def __init__(self, document: Mapping[str, Any], inputs: Inputs, name: str) -> None:
         self.document, self.inputs, self.name = document, inputs, name
@@ -66,7 +76,11 @@ class Experiment:
             self.header = Header.model_validate(
                 {k: v for k, v in document.items() if k in Header.model_fields}
             )
-            self.seed, self.replications = self.header.seed, self.header.replications
+            self.seed, asked = self.header.seed, self.header.replications
+            self.precision = asked if isinstance(asked, Precision) else None
+            self.fewest_replications, self.replications = (
+                (asked.min, asked.max) if isinstance(asked, Precision) else (asked, asked)
+            )
             self.factors = read_factors(self.header.factors)
             self.shape = tuple(len(factor.labels) for factor in self.factors)
             self.size = math.prod(self.shape)
@@ -75,6 +89,8 @@ class Experiment:
                     f"{self.size:,} conditions × {self.replications:,} replications is past the limit of "
                     f"{MOST_CONDITIONS:,} conditions and {MOST_CELLS:,} cells."
                 )
+            self.included = included(self.factors, self.header.exclude)
+            self.numbers: list[int] = np.flatnonzero(self.included).tolist()
         self._conditions: dict[int, Condition] = {}
 
     def __repr__(self) -> str:
@@ -126,7 +142,8 @@ class Experiment:
 
     @property
     def conditions(self) -> Iterator[Condition]:
-        return map(self.condition, range(self.size))
+        """Those that are not excluded."""
+        return map(self.condition, self.numbers)
 
     def layout_of(self, number: int) -> Layout:
         return self.condition(number).design.layout(self.inputs, self.seed)
@@ -135,10 +152,12 @@ class Experiment:
     def layout(self) -> Layout:
         """Room for every condition's results. Getting it checks each condition and reads every input."""
         union = Layout((), {})
-        for number, condition in enumerate(self.conditions):
+        for number, condition in zip(self.numbers, self.conditions, strict=True):
             with self.locate(number):
                 condition.design.check(self.inputs, self.seed)
-                union |= self.layout_of(number)
+                union |= (own := self.layout_of(number))
+                if self.precision:
+                    self.precision.check(own)
         # Some file systems ignore case, and each name is a folder of the store.
         taken = {name.lower() for name in (*union.labels, *(variable.name for variable in union.variables))}
         for factor in self.factors:

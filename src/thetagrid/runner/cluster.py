@@ -1,62 +1,138 @@
-"""Starting a private Dask cluster, or joining one."""
+"""Starting a private Dask cluster, or joining one. Dask is imported late, while local workers start."""
 
+import json
 import logging
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from types import ModuleType
-
-import dask.config
-from distributed import Client, LocalCluster
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from thetagrid.errors import InputError
 
-# Dask always serves HTTP. Without routes, other users of the machine learn nothing from it.
-_PRIVATE = {
-    "distributed.scheduler.http.routes": [],
-    "distributed.worker.http.routes": [],
-    "distributed.worker.profile.enabled": False,
-}
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from thetagrid.experiment.cluster import Cluster
+    from thetagrid.runner.stopping import Stop
+    from thetagrid.runner.sweep import Sweep
+
+logger = logging.getLogger("thetagrid")
+_CONNECT_SECONDS = 15
+# Dask always serves HTTP. On loopback and without routes, other users learn nothing from it.
+WORKER_CONFIG = {"distributed.worker.http.routes": [], "distributed.worker.profile.enabled": False}
+_SCHEDULER_CONFIG = {"distributed.scheduler.allowed-failures": 1, "distributed.worker.profile.enabled": False}
 
 
 @contextmanager
-def _main_hidden() -> Iterator[None]:
-    """Spawned workers would run the user's script again, unless it has a `__main__` guard."""
-    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+def _dask_silenced() -> Iterator[None]:
+    """Its logs treat as errors what a run takes in its stride, or reports better itself."""
+    import distributed
+
+    logs = logging.getLogger(distributed.__name__)
+    before = logs.level
+    logs.setLevel(logging.CRITICAL + 1)
     try:
         yield
     finally:
-        sys.modules["__main__"] = main
+        logs.setLevel(before)
 
 
 @contextmanager
-def local_client(workers: int) -> Iterator[Client]:
-    """Loopback only, with TLS keys that exist only in this process and its workers."""
-    with (
-        dask.config.set(_PRIVATE),
-        _main_hidden(),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            protocol="tls://",
-            security=True,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            worker_dashboard_address="127.0.0.1:0",
-            memory_limit=0,
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
+def _private_scheduler(dashboard: int | None, **address: Any) -> Iterator[tuple[Any, "Client"]]:
+    """In this process, with TLS keys that only it and its workers ever hold."""
+    import dask.config
+    from distributed import Client, Scheduler, Security, SpecCluster
+
+    if dashboard and not find_spec("bokeh"):
+        raise InputError("The dashboard needs bokeh: pip install bokeh")
+    security = Security.temporary()
+    options = {"protocol": "tls", "port": 0, "security": security, **address}
+    options |= {"dashboard": bool(dashboard), "dashboard_address": f"127.0.0.1:{dashboard or 0}"}
+    config: dict[str, Any] = _SCHEDULER_CONFIG | (
+        {} if dashboard else {"distributed.scheduler.http.routes": []}
+    )
+    with _dask_silenced(), dask.config.set(config):
+        try:
+            cluster: Any = SpecCluster(scheduler={"cls": Scheduler, "options": options}, security=security)
+        except RuntimeError as error:
+            raise InputError(f"cannot start a Dask scheduler with {address}: {error}") from None
+        with cluster, Client(cluster, set_as_default=False) as client:
+            if dashboard:
+                logger.warning("Dashboard: http://127.0.0.1:%d/status", cluster.scheduler.http_server.port)
+            yield cluster, client
 
 
 @contextmanager
-def remote_client(address: str) -> Iterator[Client]:
+def remote_client(address: str, security: Any = None) -> Iterator["Client"]:
+    """Without `security`, TLS files come from Dask's configuration."""
+    from distributed import Client
+
+    with _dask_silenced():
+        try:
+            client = Client(address, timeout=_CONNECT_SECONDS, security=security, set_as_default=False)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            hint = (
+                " Check --tls-ca-file, --tls-cert and --tls-key." if "tls" in f"{address}{security}" else ""
+            )
+            raise InputError(f"cannot join a Dask scheduler at {address}: {error}.{hint}") from None
+        try:
+            yield client
+        finally:
+            with suppress(OSError):  # the scheduler may be gone
+                client.close(timeout=3)
+
+
+def _address_in(file: Path, stop: "Stop") -> str:
+    """A scheduler that starts alongside this run may not have written its file yet."""
+    if not (file.is_file() and file.stat().st_size):
+        logger.warning("Waiting for a scheduler to write %s.", file)
+        for _ in range(1200):
+            time.sleep(0.1)
+            if stop or (file.is_file() and file.stat().st_size):
+                break
     try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
-        yield client
+        return str(json.loads(file.read_bytes())["address"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{file}: cannot read a scheduler's address from it ({error}).") from None
+
+
+def _security(settings: "Cluster") -> Any:
+    from distributed import Security
+
+    files = settings.tls_ca_file, settings.tls_cert, settings.tls_key
+    for file in files:
+        if file and not Path(file).is_file():
+            raise InputError(f"{file}: no such TLS file.")
+    if not any(files):
+        return None
+    return Security(True, tls_ca_file=files[0], tls_client_cert=files[1], tls_client_key=files[2])
+
+
+@contextmanager
+def cluster_for(
+    settings: "Cluster", workers: int, sweep: "Sweep", stop: "Stop"
+) -> Iterator[tuple["Client", Callable[[], None]]]:
+    """A client, and a function to call now and then that keeps the cluster's workers up."""
+    with ExitStack() as stack:
+        if settings.joins:
+            with stop.deferring(False):
+                address = settings.scheduler or _address_in(Path(settings.scheduler_file or ""), stop)
+                client = stack.enter_context(remote_client(address, _security(settings)))
+            yield client, lambda: None
+        elif settings.slurm:
+            from thetagrid.runner.slurm import SlurmJobs, scheduler_address
+
+            own = _private_scheduler(settings.dashboard, **scheduler_address(settings.slurm))
+            cluster, client = stack.enter_context(own)
+            jobs = stack.enter_context(closing(SlurmJobs(settings.slurm, cluster, WORKER_CONFIG, sweep)))
+            yield client, jobs.keep_up
+        else:
+            from thetagrid.runner.local import LocalWorkers
+
+            local = stack.enter_context(closing(LocalWorkers(workers)))
+            cluster, client = stack.enter_context(_private_scheduler(settings.dashboard, host="127.0.0.1"))
+            stack.callback(local.close)  # first, so that the scheduler does not wait for them
+            local.join((cluster.scheduler_address, cluster.security, WORKER_CONFIG))
+            yield client, local.replace_dead

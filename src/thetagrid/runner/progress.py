@@ -3,64 +3,83 @@
 import logging
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
 logger = logging.getLogger("thetagrid")
+Show = Callable[[int, int], None]  # takes the cells finished, and those wanted
 _SECONDS_BETWEEN_LINES = 10.0
+_MARKS_KEPT = 60
 
 
 class _Pace:
-    def __init__(self, done: int, total: int) -> None:
-        self.done, self.total = done, total
-        self._at_start, self._started = done, time.monotonic()
+    """Over the latest results, so that neither start-up nor a change in the cluster's size lingers in it."""
 
-    def __str__(self) -> str:
-        rate = (self.done - self._at_start) / max(time.monotonic() - self._started, 1e-9)
-        text = f"{self.done:,}/{self.total:,} cells"
-        if not rate:
+    def __init__(self) -> None:
+        self._marks: deque[tuple[float, int]] = deque(maxlen=_MARKS_KEPT)
+
+    def describe(self, done: int, total: int) -> str:
+        now, marks = time.monotonic(), self._marks
+        if not marks or (done > marks[-1][1] and now - marks[-1][0] >= 1):
+            marks.append((now, done))
+        since, before = marks[1] if len(marks) > 2 else marks[0]
+        text = f"{done:,}/{total:,} cells"
+        if done == before or now == since:
             return text
-        left = timedelta(seconds=round((self.total - self.done) / rate))
+        rate = (done - before) / (now - since)
+        left = timedelta(seconds=round((total - done) / rate))
         return f"{text}, {rate:,.{0 if rate >= 100 else 2}f} cells/s, {left} left"
 
 
 @contextmanager
-def progress(done: int, total: int, shown: bool) -> Iterator[Callable[[int], None]]:
-    """Yields a function to call with each count of newly finished cells."""
-    pace = _Pace(done, total)
-    with (
-        _bar(pace)
-        if shown and (sys.stderr.isatty() or "ipykernel" in sys.modules)
-        else _lines(pace, shown) as show
-    ):
-
-        def advance(cells: int) -> None:
-            pace.done += cells
-            show()
-
-        yield advance
+def progress(shown: bool) -> Iterator[Show]:
+    if not shown:
+        yield lambda done, total: None
+        return
+    with _bar(_Pace()) if sys.stderr.isatty() or "ipykernel" in sys.modules else _lines(_Pace()) as show:
+        yield show
 
 
 @contextmanager
-def _lines(pace: _Pace, shown: bool) -> Iterator[Callable[[], None]]:
-    last = time.monotonic()
+def _lines(pace: _Pace) -> Iterator[Show]:
+    printed, unprinted = time.monotonic(), ""
 
-    def show() -> None:
-        nonlocal last
-        if shown and (time.monotonic() - last >= _SECONDS_BETWEEN_LINES or pace.done == pace.total):
-            print(pace, file=sys.stderr, flush=True)
-            last = time.monotonic()
+    def show(done: int, total: int) -> None:
+        nonlocal printed, unprinted
+        unprinted = pace.describe(done, total)
+        if time.monotonic() - printed >= _SECONDS_BETWEEN_LINES:
+            print(unprinted, file=sys.stderr, flush=True)
+            printed, unprinted = time.monotonic(), ""
 
     yield show
+    if unprinted:
+        print(unprinted, file=sys.stderr, flush=True)
 
 
 @contextmanager
-def _bar(pace: _Pace) -> Iterator[Callable[[], None]]:
+def _bar(pace: _Pace) -> Iterator[Show]:
     from rich.console import Console
+    from rich.control import Control
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+    from rich.segment import ControlType
 
-    columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}")
-    with Progress(*columns, console=Console(stderr=True), refresh_per_second=4) as bar:
-        task = bar.add_task(str(pace), total=pace.total, completed=pace.done)
-        yield lambda: bar.update(task, completed=pace.done, description=str(pace))
+    console = Console(stderr=True)
+
+    def make_way(_: logging.LogRecord) -> bool:
+        """A message takes the bar's line, and the bar is drawn again below it."""
+        if console.is_terminal:
+            sys.stderr.write(str(Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2))))
+        return True
+
+    columns = BarColumn(30), TaskProgressColumn(), TextColumn("{task.description}")
+    logger.addFilter(make_way)
+    try:
+        with Progress(*columns, console=console, refresh_per_second=4, redirect_stderr=False) as bar:
+            task = bar.add_task("")
+            yield lambda done, total: bar.update(
+                task, completed=done, total=total, description=pace.describe(done, total)
+            )
+    finally:
+        logger.removeFilter(make_way)

@@ -1,151 +1,127 @@
 """Computing the cells that a store lacks."""
 
-import pickle
-import queue
-import signal
-import threading
+import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 
-from thetagrid.experiment.experiment import Experiment
+from thetagrid.experiment.experiment import Experiment, describe
+from thetagrid.runner.crews import Crew
 from thetagrid.runner.plan import Plan
-from thetagrid.runner.progress import progress
-from thetagrid.runner.tasks import Outcome, Piece, Workshop
+from thetagrid.runner.precision import Referee
+from thetagrid.runner.progress import Show
+from thetagrid.runner.stopping import Stop
+from thetagrid.runner.tasks import Outcome, Task
 from thetagrid.store.writer import Writer
 
-if TYPE_CHECKING:
-    from distributed import Client, Future
-
-# Starting workers takes a few seconds, which less work than this would not repay.
-_WORTH_A_CLUSTER_SECONDS = 8.0
-_TASK_SECONDS = 1.0
+logger = logging.getLogger("thetagrid")
+_POLL_SECONDS = 0.1
+_SHORTEST_TASK_SECONDS = 0.05
 _TASKS_PER_THREAD = 3
+_SECONDS_TO_COMPILE = 15.0
 _SECONDS_BETWEEN_FLUSHES = 2.0
+_SHARE_OF_TIME_FLUSHING = 0.05
 _MOST_BUFFERED_BYTES = 2**26
-
-_workshops: dict[bytes, Workshop] = {}
-
-
-def _compute_remotely(experiment: bytes, pieces: list[Piece]) -> list[Outcome]:
-    if experiment not in _workshops:
-        _workshops.clear()
-        _workshops[experiment] = Workshop(pickle.loads(experiment))
-    return _workshops[experiment].compute(pieces)
+_MOST_HELD_BYTES = 2**28
 
 
-@contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Ctrl-C sets the event, and is raised after the block. A second one is raised at once."""
-    interrupted = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield interrupted
-        return
-
-    def note(*_: object) -> None:
-        interrupted.set()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    before = signal.signal(signal.SIGINT, note)
-    try:
-        yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, before)
-    if interrupted.is_set():
-        raise KeyboardInterrupt
-
-
-class _Sweep:
-    def __init__(
-        self,
-        experiment: Experiment,
-        writer: Writer,
-        done: np.ndarray,
-        advance: Callable[[int], None],
-        interrupted: threading.Event,
-    ) -> None:
-        self.experiment, self.writer, self.advance, self.interrupted = (
-            experiment,
-            writer,
-            advance,
-            interrupted,
+class Sweep:
+    def __init__(self, experiment: Experiment, writer: Writer, stop: Stop, show: Show) -> None:
+        self.experiment, self.writer, self._stop, self._show = experiment, writer, stop, show
+        self.computed = self.failed = 0
+        self.referee = (
+            Referee(experiment.precision, writer, experiment.numbers, self._keep)
+            if experiment.precision
+            else None
         )
-        guesses = [
-            c.design.seconds_per_cell(experiment.inputs, experiment.seed) for c in experiment.conditions
-        ]
-        self.plan = Plan(done, np.array(guesses), experiment.layout.bytes_per_cell)
-        self._flushed = time.monotonic()
+        writer.flush()  # where the stored results say that conditions stop
+        done, self._wanted = writer.done(), writer.planned()
+        self._done_before = int(done.sum())
+        guesses = np.zeros(experiment.size)
+        for number, condition in zip(experiment.numbers, experiment.conditions, strict=True):
+            guesses[number] = condition.design.seconds_per_cell(experiment.inputs, experiment.seed)
+        self.plan = Plan(done, self._wanted, guesses, writer.layout.bytes_per_cell)
+        self.reports = 0
+        self._flush_at = time.monotonic() + _SECONDS_BETWEEN_FLUSHES
+
+    @property
+    def unfinished(self) -> int:
+        """Cells that are wanted, and have neither been computed nor failed."""
+        return int(self._wanted.sum()) - self._done_before - self.computed - self.failed
+
+    def work(
+        self, crew: Crew, task_seconds: Callable[[], float], leave: Callable[[], bool] = lambda: False
+    ) -> None:
+        """Until nothing is left, the run is stopped, or `leave` says so and the tasks given out are back."""
+        running, leaving, first_sent = 0, False, None
+        try:
+            while self.unfinished and not self._stop and (running or not leaving):
+                # The first task goes alone, so that one worker compiles and the others load its code.
+                if not self.reports and first_sent is None and crew.threads:
+                    crew.submit(Task(self.plan.sample(1.0), _SECONDS_TO_COMPILE))
+                    running, first_sent = 1, time.monotonic()
+                waited = first_sent is not None and time.monotonic() - first_sent > _SECONDS_TO_COMPILE
+                if self.reports or waited or self.plan.slowest_cell > 1:
+                    while self.plan and not leaving and running < self._room(crew):
+                        crew.submit(self._next_task(crew, task_seconds()))
+                        running += 1
+                if (outcomes := crew.collect(_POLL_SECONDS)) is not None:
+                    running -= 1
+                    self._accept(outcomes)
+                    leaving = leaving or leave()
+                self._flush_if_due()
+                self._show_progress()
+            while running and (outcomes := crew.collect(0)) is not None:
+                running -= 1
+                self._accept(outcomes)
+            self._show_progress()
+        finally:
+            self.writer.flush()
+
+    def _show_progress(self) -> None:
+        total = int(self._wanted.sum())
+        self._show(total - self.unfinished, total)
+
+    def _room(self, crew: Crew) -> int:
+        if self.referee and self.referee.held_bytes > _MOST_HELD_BYTES:
+            return 1  # results are piling up behind one that is late
+        return _TASKS_PER_THREAD * crew.threads
+
+    def _next_task(self, crew: Crew, longest: float) -> Task:
+        """Tasks shorten towards the end, so that all workers finish together."""
+        share = self.plan.seconds_left / (_TASKS_PER_THREAD * max(crew.threads, 1))
+        return Task(self.plan.take(min(max(share, _SHORTEST_TASK_SECONDS), longest)), 3 * longest)
 
     def _accept(self, outcomes: list[Outcome]) -> None:
-        for (condition, replications), values, _ in outcomes:
-            self.writer.add(condition, replications, self.experiment.layout_of(condition), values)
-            self.advance(len(replications))
-        self.plan.learn(outcomes)
+        for outcome in outcomes:
+            condition = outcome.piece.condition
+            if outcome.rows is None and not outcome.error:
+                self.plan.take_back(outcome.piece)
+            elif self.referee:
+                self._wanted[condition] = wanted = self.referee.add(outcome)
+                self.plan.want(condition, wanted)
+            else:
+                self._keep(outcome)
+        if self.reports:  # the first was compiling
+            self.plan.learn(outcomes)
+        self.reports += 1
+
+    def _keep(self, outcome: Outcome) -> None:
+        condition, replications = outcome.piece
+        if outcome.rows is not None:
+            self.writer.add(condition, replications, outcome.rows)
+            self.computed += len(replications)
+            return
+        if not self.failed:
+            cell = describe(self.experiment.levels(condition) | {"replication": replications[0]})
+            logger.warning("The cell %s failed, and the others go on: %s", cell, outcome.error)
+        self.writer.fail(condition, replications, outcome.error)
+        self.failed += len(replications)
 
     def _flush_if_due(self) -> None:
-        overdue = time.monotonic() - self._flushed > _SECONDS_BETWEEN_FLUSHES
-        if overdue or self.writer.buffered_bytes > _MOST_BUFFERED_BYTES:
+        start = time.monotonic()
+        if start > self._flush_at or self.writer.buffered_bytes > _MOST_BUFFERED_BYTES:
             self.writer.flush()
-            self._flushed = time.monotonic()
-
-    def here(self, while_under_seconds: float) -> None:
-        workshop, seconds = Workshop(self.experiment), 0.05
-        while self.plan and self.plan.seconds_left < while_under_seconds and not self.interrupted.is_set():
-            self._accept(workshop.compute(self.plan.take(seconds)))
-            self._flush_if_due()
-            seconds = min(2 * seconds, _TASK_SECONDS / 2)
-
-    def on(self, client: "Client") -> None:
-        # A task's result, unlike scattered data, is made again if the workers that hold it die.
-        shared = client.submit(bytes, pickle.dumps(self.experiment), pure=False)
-        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
-        running: set[Future] = set()
-        seconds, threads, counted = 0.1, 1, 0.0
-        while (self.plan or running) and not self.interrupted.is_set():
-            if time.monotonic() - counted > 2:
-                threads, counted = max(sum(client.nthreads().values()), 1), time.monotonic()
-            while self.plan and len(running) < _TASKS_PER_THREAD * threads:
-                share = max(self.plan.seconds_left / (_TASKS_PER_THREAD * threads), 0.05)
-                future = client.submit(
-                    _compute_remotely, shared, self.plan.take(min(seconds, share)), pure=False
-                )
-                running.add(future)
-                future.add_done_callback(finished.put)
-            try:
-                future = finished.get(timeout=0.2)
-            except queue.Empty:
-                pass
-            else:
-                running.remove(future)
-                if not self.interrupted.is_set():
-                    self._accept(future.result())
-                seconds = min(1.5 * seconds, _TASK_SECONDS)
-            self._flush_if_due()
-
-
-def sweep(
-    experiment: Experiment, writer: Writer, workers: int | None, scheduler: str | None, show_progress: bool
-) -> int:
-    """Returns the number of cells computed."""
-    done = writer.done()[:, : experiment.replications]
-    if done.all():
-        return 0
-    with _deferred_interrupt() as interrupted, progress(int(done.sum()), done.size, show_progress) as advance:
-        work = _Sweep(experiment, writer, done, advance, interrupted)
-        try:
-            if workers is None and scheduler is None:
-                from dask.system import CPU_COUNT
-
-                workers = CPU_COUNT
-                work.here(_WORTH_A_CLUSTER_SECONDS if workers > 1 else np.inf)
-            if work.plan and not interrupted.is_set():
-                from thetagrid.runner.cluster import local_client, remote_client
-
-                with remote_client(scheduler) if scheduler else local_client(workers or 1) as client:
-                    work.on(client)
-        finally:
-            writer.flush()
-    return int((~done).sum())
+            spent = time.monotonic() - start
+            self._flush_at = start + max(_SECONDS_BETWEEN_FLUSHES, min(spent / _SHARE_OF_TIME_FLUSHING, 10))

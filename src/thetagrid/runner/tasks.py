@@ -1,16 +1,24 @@
 """The work that a task does, in this process or on a worker."""
 
 import functools
+import pickle
+import threading
 import time
-from collections.abc import Callable, Sequence
+import traceback
+import zlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from thetagrid.errors import ThetagridError
 from thetagrid.experiment.experiment import Experiment
+from thetagrid.layout import Layout
 from thetagrid.simulation.design import Simulator
+from thetagrid.store.columns import RowMaker
 
 SIMULATORS_KEPT = 48
+_LONGEST_ERROR = 500
 
 
 class Piece(NamedTuple):
@@ -18,29 +26,80 @@ class Piece(NamedTuple):
     replications: range  # counted from 1
 
 
+class Task(NamedTuple):
+    pieces: list[Piece]
+    most_seconds: float  # after which the rest is handed back, because the plan misjudged it
+
+
 class Outcome(NamedTuple):
+    """Rows of results, or an error. With neither, the piece was not tried."""
+
     piece: Piece
-    values: dict[str, np.ndarray]
-    seconds: float
+    rows: np.ndarray | None = None
+    error: str = ""
+    seconds: float = 0.0
+
+
+def pack(experiment: Experiment, layout: Layout) -> bytes:
+    """All that a worker needs: the experiment with its files, and the layout of the store's rows."""
+    return zlib.compress(pickle.dumps((experiment, layout)), 1)
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, ThetagridError):
+        return str(error)[:_LONGEST_ERROR]
+    return " ".join("".join(traceback.format_exception_only(error)).split())[:_LONGEST_ERROR]
 
 
 class Workshop:
-    """An experiment with its most recently used conditions prepared."""
+    """An experiment with its most recently used conditions prepared. It serves one thread."""
 
-    def __init__(self, experiment: Experiment) -> None:
-        self.experiment = experiment
-        self._simulator: Callable[[int], Simulator] = functools.lru_cache(SIMULATORS_KEPT)(self._prepare)
+    def __init__(self, experiment: Experiment, layout: Layout) -> None:
+        self._experiment, self._layout = experiment, layout
+        self._prepared = functools.lru_cache(SIMULATORS_KEPT)(self._prepare)
+        self._seconds_per_cell: dict[int, float] = {}
 
-    def _prepare(self, condition: int) -> Simulator:
-        design = self.experiment.condition(condition).design
-        return design.simulator(self.experiment.inputs, self.experiment.seed)
+    def _prepare(self, condition: int) -> tuple[Simulator, RowMaker]:
+        experiment = self._experiment
+        simulator = experiment.condition(condition).design.simulator(experiment.inputs, experiment.seed)
+        return simulator, RowMaker(experiment.layout_of(condition), self._layout)
 
-    def compute(self, pieces: Sequence[Piece]) -> list[Outcome]:
-        outcomes = []
-        for piece in pieces:
-            with self.experiment.locate(piece.condition):
-                simulator = self._simulator(piece.condition)
-                start = time.perf_counter()
-                values = simulator.simulate(piece.replications)
-            outcomes.append(Outcome(piece, values, time.perf_counter() - start))
-        return outcomes
+    def attempt(self, piece: Piece) -> Outcome:
+        start = time.perf_counter()
+        try:
+            simulator, maker = self._prepared(piece.condition)
+            rows = maker.rows(simulator.simulate(piece.replications), len(piece.replications))
+        except (Exception, SystemExit) as error:
+            return Outcome(piece, None, _describe(error), time.perf_counter() - start)
+        return Outcome(piece, rows, "", time.perf_counter() - start)
+
+    def compute(self, task: Task) -> list[Outcome]:
+        deadline = time.perf_counter() + task.most_seconds
+        return [outcome for piece in task.pieces for outcome in self._until(deadline, piece)]
+
+    def _until(self, deadline: float, piece: Piece) -> Iterator[Outcome]:
+        """Blocks that fit the time left. One that raises is halved until the cell at fault is alone."""
+        condition, rest = piece
+        most = len(rest)
+        while rest and (left := deadline - time.perf_counter()) > 0:
+            fitting = int(left / self._seconds_per_cell.get(condition, np.inf))
+            block = rest[: max(min(fitting, most), 1)]
+            outcome = self.attempt(Piece(condition, block))
+            if outcome.error and len(block) > 1:
+                most = len(block) // 2
+                continue
+            self._seconds_per_cell[condition] = max(outcome.seconds / len(block), 1e-9)
+            rest, most = rest[len(block) :], most if outcome.error else 2 * most
+            yield outcome
+        if rest:
+            yield Outcome(Piece(condition, rest))
+
+
+_current = threading.local()
+
+
+def workshop_for(packed: bytes) -> Workshop:
+    """This thread's, kept from task to task."""
+    if getattr(_current, "packed", None) != packed:
+        _current.workshop, _current.packed = Workshop(*pickle.loads(zlib.decompress(packed))), packed
+    return _current.workshop

@@ -6,7 +6,8 @@ writes nor tells a lost chunk from an empty one, and takes a millisecond for eac
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from numcodecs import VLenUTF8, Zstd
 
 from thetagrid.errors import DamagedStoreError
+from thetagrid.store.files import DurableFiles
 
 Chunk = tuple[int, ...]
 _COMPRESSION = {"level": 1, "checksum": True}
@@ -26,6 +28,19 @@ _TYPES: dict[str, tuple[Any, Any, str, str]] = {
     "bool": (False, False, "default", "."),
     "string": ("", "", "default", "/"),
 }
+
+
+def compress(data: Any) -> bytes:
+    return Zstd(**_COMPRESSION).encode(data)
+
+
+@contextmanager
+def damage_reported(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, RuntimeError, ValueError, MemoryError, OverflowError, SystemError) as error:
+        cause = "missing" if isinstance(error, FileNotFoundError) else "corrupt"
+        raise DamagedStoreError(f"{path} is {cause}. Run `thetagrid verify --repair` on the store.") from None
 
 
 def array_metadata(
@@ -80,6 +95,10 @@ class Array:
         prefix = ["c"] if self._encoding == "default" else []
         return self.folder / self._separator.join([*prefix, *map(str, chunk)])
 
+    def spare_path(self, chunk: Chunk) -> Path:
+        """Labels and input files cannot be computed again, so each of their chunks is kept twice."""
+        return self.folder / f"spare.{self.metadata['data_type']}.{chunk[0]}"
+
     def blank(self) -> np.ndarray:
         return np.full(self.chunks, self.fill, self.dtype)
 
@@ -87,20 +106,14 @@ class Array:
         data = (
             VLenUTF8().encode(values.ravel()) if self._is_text else np.ascontiguousarray(values, self.dtype)
         )
-        return Zstd(**_COMPRESSION).encode(data)
+        return compress(data)
 
-    def read_chunk(self, chunk: Chunk) -> np.ndarray:
+    def read_file(self, path: Path) -> np.ndarray:
         """Read-only. The chunk must exist and pass its checksum."""
-        path = self.path(chunk)
-        try:
+        with damage_reported(path):
             data = Zstd().decode(path.read_bytes())
             values = VLenUTF8().decode(data) if self._is_text else np.frombuffer(data, self.dtype)
             return values.reshape(self.chunks)
-        except (FileNotFoundError, RuntimeError, ValueError, MemoryError) as error:
-            cause = "missing" if isinstance(error, FileNotFoundError) else "corrupt"
-            raise DamagedStoreError(
-                f"{path}: this chunk is {cause}. Run `thetagrid verify` on the store."
-            ) from None
 
     def read(
         self,
@@ -110,9 +123,9 @@ class Array:
         """The cross of these positions, or everything. Chunks that need not exist read as the fill value."""
         indices = [np.arange(size) for size in self.shape] if indices is None else indices
         out = np.full([len(index) for index in indices], self.fill, self.dtype)
-        for chunk, within, target in split_by_chunk(indices, self.chunks):
+        for chunk, within, target in _split_by_chunk(indices, self.chunks):
             if exists(chunk):
-                out[target] = self.read_chunk(chunk)[within]
+                out[target] = self.read_file(self.path(chunk))[within]
         return out
 
     def padded(self, values: np.ndarray, chunk: Chunk) -> np.ndarray:
@@ -120,6 +133,11 @@ class Array:
         part, padded = values[self.region(chunk)], self.blank()
         padded[tuple(map(slice, part.shape))] = part
         return padded
+
+    def write(self, files: DurableFiles, values: np.ndarray, chunks: Iterable[Chunk] | None = None) -> None:
+        """These chunks of the whole array's values, or all."""
+        for chunk in np.ndindex(self.grid) if chunks is None else chunks:
+            files.write(self.path(chunk), self.encode(self.padded(values, chunk)))
 
 
 def _cross(indices: Sequence[np.ndarray]) -> tuple[Any, ...]:
@@ -129,7 +147,7 @@ def _cross(indices: Sequence[np.ndarray]) -> tuple[Any, ...]:
     return np.ix_(*indices)
 
 
-def split_by_chunk(
+def _split_by_chunk(
     indices: Sequence[np.ndarray], chunks: Sequence[int]
 ) -> Iterator[tuple[Chunk, tuple[Any, ...], tuple[Any, ...]]]:
     """Each chunk that the cross of these positions meets, its part of the chunk, and where that lies."""

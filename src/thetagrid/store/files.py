@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import filelock
-
 from thetagrid.errors import InputError
 
 # Zarr warns about stray files in a group's folder, but not in an array's.
-_SCRATCH_FOLDER = "done"
+SCRATCH_FOLDER = "done"
 
 
 def sync_folder(folder: Path) -> None:
@@ -26,17 +24,21 @@ class DurableFiles:
     """Each file is replaced whole or not at all. All are on disk once `sync` returns."""
 
     def __init__(self, root: Path) -> None:
-        self._partial = root / _SCRATCH_FOLDER / ".partial"
+        self._partial = root / SCRATCH_FOLDER / ".partial"
         self._partial.parent.mkdir(exist_ok=True)
         self._changed_folders: set[Path] = set()
 
     def write(self, path: Path, data: bytes) -> None:
         self._make_folder(path.parent)
-        with self._partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        self._partial.replace(path)
+        try:
+            with self._partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            self._partial.replace(path)
+        except OSError:
+            self._partial.unlink(missing_ok=True)
+            raise
         self._changed_folders.add(path.parent)
 
     def _make_folder(self, folder: Path) -> None:
@@ -53,7 +55,9 @@ class DurableFiles:
 @contextmanager
 def exclusive(root: Path) -> Iterator[None]:
     """The operating system releases this lock when the process dies, however it dies."""
-    lock = filelock.FileLock(root / _SCRATCH_FOLDER / ".lock")
+    import filelock  # readers need not wait for it
+
+    lock = filelock.FileLock(root / SCRATCH_FOLDER / ".lock")
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:

@@ -13,13 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from thetagrid.layout import Layout, Variable, extended
+from thetagrid.layout import Layout, Variable, extended, positions
 from thetagrid.store.arrays import Array, array_metadata
 from thetagrid.store.files import DurableFiles, sync_folder
 from thetagrid.store.snapshot import DOCUMENT, FORMAT, Snapshot
 
-_VALUES_PER_CHUNK = 2**18
+_VALUES_PER_CHUNK = 2**17
 _CELLS_PER_CHUNK = 2**14
+# A run works on a few dozen conditions at a time, and so is soon finished with a chunk that spans them.
+_CONDITIONS_PER_CHUNK = 32
 _DONE_PER_CHUNK = 2**20
 _LABELS_PER_CHUNK = 2**14
 _INPUT_BYTES_PER_CHUNK = 2**24
@@ -38,7 +40,8 @@ class Contents:
     """What a run needs its store to hold."""
 
     factors: Mapping[str, np.ndarray]
-    replications: int
+    replications: int  # to make room for
+    planned: np.ndarray  # by condition, in the order that the factors cross
     layout: Layout
     attributes: Mapping[str, Any]
     input_files: Mapping[str, bytes]
@@ -56,8 +59,9 @@ def _chunk_shape(cells: Sequence[int], inner: Sequence[int], most_cells: int) ->
     """Room is left for levels and replications to come, because a chunk's shape can never change."""
     within = _fill(inner, _VALUES_PER_CHUNK)
     room = min(most_cells, _VALUES_PER_CHUNK // math.prod(within)) if inner else most_cells
-    replications = max(cells[-1], min(1024, most_cells // (16 * math.prod(cells[:-1]))), 16)
-    return _fill([*cells[:-1], replications], room) + within
+    expected = max(cells[-1], min(1024, most_cells // (4 * math.prod(cells[:-1]))), 16)
+    replications = min(expected, room // math.prod(_fill(cells[:-1], min(room, _CONDITIONS_PER_CHUNK))))
+    return [*_fill(cells[:-1], room // replications), replications, *within]
 
 
 def _group(attributes: Mapping[str, Any], **more: Any) -> dict[str, Any]:
@@ -83,28 +87,34 @@ class _Growth:
         self._add_cells("done", (), bool, {"long_name": "Whether the cell is finished"}, _DONE_PER_CHUNK)
         for dim, labels in self.labels.items():
             changed = len(labels) != len(self.old_labels.get(dim, ()))
-            self._add_whole(dim, labels, _LABELS_PER_CHUNK, {"long_name": _LONG_NAMES.get(dim, dim)}, changed)
+            attributes = {"long_name": _LONG_NAMES.get(dim, dim)}
+            self._add_whole(dim, labels, _LABELS_PER_CHUNK, attributes, changed)
         for variable in self.layout.variables:
             self._add_variable(variable)
-        inputs = self._add_inputs()
-        attributes = {"thetagrid_format": FORMAT, **self.contents.attributes, "inputs": json.dumps(inputs)}
-        if self.old and attributes == self.old.attributes and not any(map(self._is_new, self.old_arrays)):
-            return
+        inputs = json.dumps(self._add_inputs())
+        self._add_planned()
         self.files.sync()
+        own = {"thetagrid_format": FORMAT, "coordinates": "planned", "inputs": inputs}
         consolidated = {"kind": "inline", "must_understand": False, "metadata": self.nodes}
-        self._write_document(self.root, _group(attributes, consolidated_metadata=consolidated))
+        root = _group({**own, **self.contents.attributes}, consolidated_metadata=consolidated)
+        # Each node's own document only repeats the root's, so it follows the commit.
+        for name, document in {"": root, **self.nodes}.items():
+            path, data = self.root / name / DOCUMENT, json.dumps(document).encode()
+            if not path.is_file() or path.read_bytes() != data:
+                self.files.write(path, data)
         self.files.sync()
 
-    def _write_document(self, folder: Path, document: Mapping[str, Any]) -> None:
-        self.files.write(folder / DOCUMENT, json.dumps(document).encode())
-
-    def _is_new(self, name: str) -> bool:
-        return name not in self.old_arrays or self.old_arrays[name].metadata != self.nodes.get(name)
-
-    def _declare(self, name: str, metadata: Mapping[str, Any]) -> None:
-        self.nodes[name] = metadata
-        if self._is_new(name):
-            self._write_document(self.root / name, metadata)
+    def _add_planned(self) -> None:
+        factors, dims = self.contents.factors, self.cell_dims[:-1]
+        planned = self.contents.planned.reshape([len(labels) for labels in factors.values()])
+        planned = planned.transpose([list(factors).index(dim) for dim in dims])
+        planned = np.array(planned[np.ix_(*(positions(self.labels[dim], factors[dim]) for dim in dims))])
+        before = self.old_arrays.get("planned")
+        chunks = before.chunks if before else planned.shape
+        attributes = {"long_name": "Replications wanted; 0 if the condition is excluded"}
+        self.nodes["planned"] = array_metadata(dims, planned.shape, chunks, np.int64, attributes)
+        if not (self.old and np.array_equal(self.old.planned, planned)):
+            Array(self.root / "planned", self.nodes["planned"]).write(self.files, planned)
 
     def _add_whole(
         self, name: str, values: np.ndarray, step: int, attributes: Mapping[str, Any], changed: bool
@@ -112,8 +122,10 @@ class _Growth:
         dim = name.rpartition("/")[2]
         array = Array(self.root / name, array_metadata([dim], values.shape, [step], values.dtype, attributes))
         for chunk in np.ndindex(array.grid) if changed else ():
-            self.files.write(array.path(chunk), array.encode(array.padded(values, chunk)))
-        self._declare(name, array.metadata)
+            data = array.encode(array.padded(values, chunk))
+            self.files.write(array.spare_path(chunk), data)
+            self.files.write(array.path(chunk), data)
+        self.nodes[name] = array.metadata
 
     def _add_variable(self, variable: Variable) -> None:
         attributes = {"long_name": variable.long_name} | (
@@ -141,12 +153,10 @@ class _Growth:
                 existed = before is not None and all(map(int.__lt__, chunk, before.grid))
                 if not existed and (name == "done" or (self.old and self.old.holds_results(array, chunk))):
                     self.files.write(array.path(chunk), blank)
-        self._declare(name, metadata)
+        self.nodes[name] = metadata
 
     def _add_inputs(self) -> dict[str, str]:
         self.nodes["inputs"] = _group({})
-        if not self.old:
-            self._write_document(self.root / "inputs", self.nodes["inputs"])
         keys = {}
         for name, data in sorted(self.contents.input_files.items()):
             keys[name] = f"file_{hashlib.sha256(data).hexdigest()[:32]}"
@@ -158,7 +168,12 @@ class _Growth:
 def grow(old: Snapshot, contents: Contents) -> None:
     """The caller holds the lock. New labels go after the old, so no result moves."""
     _Growth(old.path, old, contents).commit()
-    for abandoned in old.path.parent.glob(f".{glob.escape(old.path.name)}.{'[0-9a-f]' * 32}.new"):
+
+
+def remove_drafts(path: Path) -> None:
+    """Of runs that were killed while they created this store."""
+    path = path.resolve()
+    for abandoned in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 32}.new"):
         shutil.rmtree(abandoned, ignore_errors=True)
 
 
@@ -166,8 +181,8 @@ def is_vacant(path: Path) -> bool:
     return not path.exists() or (path.is_dir() and not any(path.iterdir()))
 
 
-def create(path: Path, contents: Contents) -> None:
-    """Build the store beside its place, then rename it there, which fails if anything has taken the place."""
+def create(path: Path, contents: Contents) -> bool:
+    """Build the store beside its place, then rename it there. False if another run's got there first."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.new")
     draft.mkdir(parents=True)
@@ -178,7 +193,9 @@ def create(path: Path, contents: Contents) -> None:
         draft.rename(path)
         sync_folder(path.parent)
     except OSError:
-        if not (path / DOCUMENT).exists():  # otherwise another run was first, and the lock decides
+        if not (path / DOCUMENT).exists():
             raise
+        return False
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+    return True

@@ -13,7 +13,7 @@ from thetagrid.store.snapshot import Snapshot, StoreLike
 class _LazyVariable(BackendArray):
     def __init__(self, snapshot: Snapshot, name: str, orders: list[np.ndarray]) -> None:
         self.snapshot, self.name, self.orders = snapshot, name, orders
-        self.shape, self.dtype = snapshot.arrays[name].shape, np.dtype(float)
+        self.shape, self.dtype = tuple(map(len, orders)), np.dtype(float)
 
     def __getitem__(self, key: Any) -> np.ndarray:
         return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
@@ -35,6 +35,9 @@ def open_store(store: StoreLike) -> xr.Dataset:
         dim: np.arange(len(labels)) if labels.dtype == object else labels.argsort(kind="stable")
         for dim, labels in snapshot.labels.items()
     }
+    # Room beyond this is for a precision target's cap, or for replications that are no longer wanted.
+    used = max(snapshot.highest_done().max(), snapshot.planned.max())
+    orders["replication"] = orders["replication"][:used]
 
     def variable(name: str, values: Any) -> xr.Variable:
         array = snapshot.arrays[name]
@@ -46,6 +49,9 @@ def open_store(store: StoreLike) -> xr.Dataset:
         lazy = _LazyVariable(snapshot, name, [orders[dim] for dim in snapshot.arrays[name].dims])
         results[name] = variable(name, indexing.LazilyIndexedArray(lazy))
     coordinates = {dim: variable(dim, labels[orders[dim]]) for dim, labels in snapshot.labels.items()}
-    dataset = xr.Dataset(results, coordinates, snapshot.attributes)
+    planned = snapshot.planned[np.ix_(*(orders[dim] for dim in snapshot.cell_dims[:-1]))]
+    coordinates["planned"] = variable("planned", planned)
+    attributes = {name: value for name, value in snapshot.attributes.items() if name != "coordinates"}
+    dataset = xr.Dataset(results, coordinates, attributes)
     dataset.encoding["source"] = str(snapshot.path)
     return dataset

@@ -1,8 +1,9 @@
 """A store as of its last commit."""
 
 import json
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from thetagrid.errors import DamagedStoreError, InputError
-from thetagrid.layout import Layout, Variable
+from thetagrid.layout import Layout, Variable, positions
 from thetagrid.store.arrays import Array, Chunk
 
 FORMAT = 1
@@ -36,10 +37,10 @@ class Snapshot:
                 for name, node in nodes.items()
                 if node["node_type"] == "array"
             }
-            self.cell_dims = self.arrays["done"].dims
+            self.cell_dims = (*self.arrays["planned"].dims, self.arrays["done"].dims[-1])
         except InputError:
             raise
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except (ValueError, KeyError, TypeError, AttributeError, IndexError):
             raise DamagedStoreError(f"{self.path / DOCUMENT}: the store's description is corrupt.") from None
 
     def _check_format(self) -> None:
@@ -52,6 +53,32 @@ class Snapshot:
     @cached_property
     def done(self) -> np.ndarray:
         return self.arrays["done"].read()
+
+    @cached_property
+    def planned(self) -> np.ndarray:
+        """The replications wanted for each condition. A run that is growing the store may be ahead of us."""
+        return np.array(self.arrays["planned"].read().clip(max=self.arrays["done"].shape[-1]))
+
+    def missing(self) -> np.ndarray:
+        """The cells that are wanted and not done."""
+        return ~self.done & (np.arange(self.done.shape[-1]) < self.planned[..., None])
+
+    def places(self, factors: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Each condition's flat position in the store, for conditions in the order that these factors cross.
+
+        It is -1 where the store lacks one of the levels.
+        """
+        stored = [positions(labels, self.labels[name]) for name, labels in factors.items()]
+        crossed = dict(zip(factors, np.meshgrid(*stored, indexing="ij"), strict=True))
+        places = np.zeros(math.prod(map(len, stored)), dtype=np.int64)
+        for name in self.cell_dims[:-1]:
+            level = crossed[name].ravel()
+            places = np.where((places < 0) | (level < 0), -1, places * len(self.labels[name]) + level)
+        return places
+
+    def highest_done(self) -> np.ndarray:
+        """Each condition's last finished replication, or 0."""
+        return np.where(self.done.any(-1), self.done.shape[-1] - self.done[..., ::-1].argmax(-1), 0)
 
     @cached_property
     def labels(self) -> dict[str, np.ndarray]:

@@ -1,99 +1,113 @@
 """Merging finished cells into a store. The caller holds the lock."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from thetagrid.layout import Layout, positions
-from thetagrid.store.arrays import Array, Chunk, split_by_chunk
+from thetagrid.store.arrays import Array, Chunk
+from thetagrid.store.columns import columns_of
+from thetagrid.store.failures import read_failures, write_failures
 from thetagrid.store.files import DurableFiles
 from thetagrid.store.snapshot import Snapshot
 
-
-class _Block(NamedTuple):
-    """Consecutive replications of one condition."""
-
-    levels: tuple[int, ...]
-    rows: range
-    inner: Mapping[str, np.ndarray]  # where the condition's labels stand in the store
-    values: Mapping[str, np.ndarray]
+Cells = tuple[Any, ...]  # arrays of positions along each factor, and along the replications
 
 
 class Writer:
-    """Conditions are numbered by the cross of `factors`, whatever order the store has them in."""
+    """Conditions are numbered by the cross of `factors`, whatever order the store has them in.
+
+    Replications count from 1. Nothing reaches the disk before `flush`.
+    """
 
     def __init__(self, snapshot: Snapshot, factors: Mapping[str, np.ndarray]) -> None:
         self._snapshot, self._files = snapshot, DurableFiles(snapshot.path)
-        stored = [positions(labels, snapshot.labels[name]) for name, labels in factors.items()]
-        crossed = dict(zip(factors, np.meshgrid(*stored, indexing="ij"), strict=True))
-        self._levels = tuple(crossed[name].ravel() for name in snapshot.cell_dims[:-1])
-        self._blocks: list[_Block] = []
+        self.layout = snapshot.layout
+        self._places = snapshot.places(factors)
+        self._failures = read_failures(snapshot)
+        self._positions: list[np.ndarray] = []  # flat, in `done`
+        self._rows: list[np.ndarray] = []
+        self._failures_changed = self._planned_changed = False
         self.buffered_bytes = 0
 
     def done(self) -> np.ndarray:
         """By condition and replication, as of the last flush."""
-        return np.array(self._snapshot.done[self._levels], ndmin=2)
+        return self._snapshot.done.reshape(len(self._places), -1)[self._places]
 
-    def add(
-        self, condition: int, replications: range, layout: Layout, values: Mapping[str, np.ndarray]
-    ) -> None:
-        levels = tuple(int(positions[condition]) for positions in self._levels)
-        inner = {dim: positions(labels, self._snapshot.labels[dim]) for dim, labels in layout.labels.items()}
-        self._blocks.append(
-            _Block(levels, range(replications.start - 1, replications.stop - 1), inner, values)
-        )
-        self.buffered_bytes += sum(value.nbytes for value in values.values())
+    def planned(self) -> np.ndarray:
+        return self._snapshot.planned.ravel()[self._places]
+
+    def highest_done(self) -> np.ndarray:
+        return self._snapshot.highest_done().ravel()[self._places]
+
+    def _levels(self, condition: int) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(self._places[condition], self._snapshot.planned.shape)))
+
+    def read(self, name: str, condition: int, replications: range) -> np.ndarray:
+        """One variable's columns of rows that were flushed."""
+        cells = [*(np.array([level]) for level in self._levels(condition)), np.array(replications) - 1]
+        inner = [np.arange(size) for size in self._snapshot.arrays[name].shape[len(cells) :]]
+        return self._snapshot.read(name, cells + inner).reshape(len(replications), -1)
+
+    def plan(self, condition: int, replications: int) -> None:
+        if self._snapshot.planned[self._levels(condition)] != replications:
+            self._snapshot.planned[self._levels(condition)] = replications
+            self._planned_changed = True
+
+    def add(self, condition: int, replications: range, rows: np.ndarray) -> None:
+        before = self._places[condition] * self._snapshot.done.shape[-1] - 1
+        self._positions.append(np.arange(before + replications.start, before + replications.stop))
+        self._rows.append(rows)
+        self.buffered_bytes += rows.nbytes
+
+    def fail(self, condition: int, replications: range, error: str) -> None:
+        levels = self._levels(condition)
+        self._failures |= {(*levels, replication - 1): error for replication in replications}
+        self._failures_changed = True
 
     def flush(self) -> None:
-        """Results reach the disk before `done` does, so a kill at any point loses only this buffer."""
-        if not self._blocks:
-            return
-        for variable in self._snapshot.variables:
-            self._merge(variable.name)
+        """`done` reaches the disk last, so a kill at any point loses only the buffer."""
+        snapshot = self._snapshot
+        if self._failures_changed:
+            write_failures(self._files, snapshot.path, self._failures)
+        if self._planned_changed:
+            snapshot.arrays["planned"].write(self._files, snapshot.planned)
+        self._failures_changed = self._planned_changed = False
+        if self._rows:
+            cells = np.unravel_index(np.concatenate(self._positions), snapshot.done.shape)
+            self._merge_rows(cells)
+            self._files.sync()
+            snapshot.done[cells] = True
+            done = snapshot.arrays["done"]
+            done.write(self._files, snapshot.done, [chunk for chunk, _, _ in _by_chunk(cells, done)])
+            self._positions, self._rows, self.buffered_bytes = [], [], 0
         self._files.sync()
-        done, array = self._snapshot.done, self._snapshot.arrays["done"]
-        for block in self._blocks:
-            done[block.levels][block.rows.start : block.rows.stop] = True
-        for chunk in self._by_chunk(array):
-            self._files.write(array.path(chunk), array.encode(array.padded(done, chunk)))
-        self._files.sync()
-        self._blocks, self.buffered_bytes = [], 0
 
-    def _by_chunk(self, array: Array) -> dict[Chunk, list[tuple[_Block, tuple[Any, ...], slice]]]:
-        """For each chunk of cells: its blocks, their place in it, and their rows that fall in it."""
-        groups = defaultdict(list)
-        for block in self._blocks:
-            outer = [divmod(level, step) for level, step in zip(block.levels, array.chunks, strict=False)]
-            for place, within, rows in _split_rows(block.rows, array.chunks[len(outer)]):
-                chunk = (*(pair[0] for pair in outer), place)
-                groups[chunk].append((block, (*(pair[1] for pair in outer), within), rows))
-        return groups
-
-    def _merge(self, name: str) -> None:
-        array = self._snapshot.arrays[name]
-        cells = len(self._snapshot.cell_dims)
-        for outer, parts in self._by_chunk(array).items():
-            exists = self._snapshot.holds_results(array, outer)
-            chunks = {
-                inner: array.read_chunk(outer + inner).copy() if exists else array.blank()
-                for inner in np.ndindex(array.grid[cells:])
-            }
-            for block, place, rows in parts:
-                if name in block.values:
-                    indices = [block.inner[dim] for dim in array.dims[cells:]]
-                    for inner, within, source in split_by_chunk(indices, array.chunks[cells:]):
-                        chunks[inner][place][(slice(None), *within)] = block.values[name][(rows, *source)]
-            for inner, values in chunks.items():
-                self._files.write(array.path(outer + inner), array.encode(values))
+    def _merge_rows(self, cells: Cells) -> None:
+        groups: dict[Chunk, list[tuple[Chunk, Cells, np.ndarray]]] = {}  # most variables are chunked alike
+        for name, columns in columns_of(self.layout).items():
+            array = self._snapshot.arrays[name]
+            steps, inner_grid = array.chunks[: len(cells)], array.grid[len(cells) :]
+            if steps not in groups:
+                groups[steps] = list(_by_chunk(cells, array))
+            values = np.concatenate([rows[:, columns] for rows in self._rows])
+            values = values.reshape(len(values), *array.shape[len(cells) :])
+            for outer, within, members in groups[steps]:
+                exists = self._snapshot.holds_results(array, outer)
+                for inner in np.ndindex(inner_grid):
+                    path = array.path(outer + inner)
+                    chunk = array.read_file(path).copy() if exists else array.blank()
+                    source: Cells = (members, *array.region(outer + inner)[len(cells) :])
+                    part = values[source]
+                    chunk[(*within, *map(slice, part.shape[1:]))] = part
+                    self._files.write(path, array.encode(chunk))
 
 
-def _split_rows(rows: range, step: int) -> Iterator[tuple[int, slice, slice]]:
-    for place in range(rows.start // step, (rows.stop - 1) // step + 1):
-        start, stop = max(rows.start, place * step), min(rows.stop, (place + 1) * step)
-        yield (
-            place,
-            slice(start - place * step, stop - place * step),
-            slice(start - rows.start, stop - rows.start),
-        )
+def _by_chunk(cells: Cells, array: Array) -> Iterator[tuple[Chunk, Cells, np.ndarray]]:
+    """Each chunk that the cells meet, their positions within it, and which of the cells those are."""
+    outer, within = zip(*map(np.divmod, cells, array.chunks), strict=True)
+    owner = np.ravel_multi_index(outer, array.grid[: len(cells)])
+    order = np.argsort(owner, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(owner[order])) + 1):
+        chunk = tuple(int(places[members[0]]) for places in outer)
+        yield chunk, tuple(places[members] for places in within), members

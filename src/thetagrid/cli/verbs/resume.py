@@ -1,14 +1,11 @@
+from typing import Any
+
 import thetagrid
 from thetagrid.cli.options import StoreArgument, TrustOption
-from thetagrid.cli.run_options import ReplicationsOption, SchedulerOption, WorkersOption
+from thetagrid.cli.run_options import with_run_options
 
 
-def command(
-    store: StoreArgument,
-    replications: ReplicationsOption = None,
-    workers: WorkersOption = None,
-    scheduler: SchedulerOption = None,
-    trust: TrustOption = False,
-) -> None:
+@with_run_options
+def command(store: StoreArgument, trust: TrustOption = False, **keywords: Any) -> None:
     """Go on with a sweep, from its store alone."""
-    thetagrid.resume(store, replications=replications, workers=workers, scheduler=scheduler, trust=trust)
+    thetagrid.resume(store, trust=trust, **keywords)

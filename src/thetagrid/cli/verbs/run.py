@@ -1,19 +1,11 @@
-from pathlib import Path
-from typing import Annotated
-
-import typer
+from typing import Any
 
 import thetagrid
 from thetagrid.cli.options import ExperimentArgument
-from thetagrid.cli.run_options import ReplicationsOption, SchedulerOption, WorkersOption
+from thetagrid.cli.run_options import StoreOption, with_run_options
 
 
-def command(
-    file: ExperimentArgument,
-    store: Annotated[Path | None, typer.Option(help="Default: FILE with the ending .zarr.")] = None,
-    replications: ReplicationsOption = None,
-    workers: WorkersOption = None,
-    scheduler: SchedulerOption = None,
-) -> None:
+@with_run_options
+def command(file: ExperimentArgument, store: StoreOption = None, **keywords: Any) -> None:
     """Compute the cells a store lacks: start, resume or extend."""
-    thetagrid.run(file, store, replications=replications, workers=workers, scheduler=scheduler)
+    thetagrid.run(file, store, **keywords)

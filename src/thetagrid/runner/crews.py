@@ -1,0 +1,50 @@
+"""Whatever carries out tasks, and the simplest such thing: threads of this process."""
+
+import queue
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Protocol
+
+from threadpoolctl import threadpool_limits
+
+from thetagrid.runner.tasks import Outcome, Task, workshop_for
+
+
+class Crew(Protocol):
+    @property
+    def threads(self) -> int:
+        """How many tasks it can run at once, as of now."""
+
+    def submit(self, task: Task) -> None: ...
+
+    def collect(self, timeout: float) -> list[Outcome] | None:
+        """One finished task's outcomes, if there is one in time. Each task is returned exactly once."""
+
+
+class ThreadCrew:
+    """Kernels release the GIL, so threads use several cores with nothing to start."""
+
+    def __init__(self, packed: bytes, pool: ThreadPoolExecutor, threads: int) -> None:
+        self._packed, self._pool, self.threads = packed, pool, threads
+        self._finished: queue.SimpleQueue[Future[list[Outcome]]] = queue.SimpleQueue()
+
+    def submit(self, task: Task) -> None:
+        future = self._pool.submit(lambda: workshop_for(self._packed).compute(task))
+        future.add_done_callback(self._finished.put)
+
+    def collect(self, timeout: float) -> list[Outcome] | None:
+        try:
+            return self._finished.get(timeout=timeout).result()
+        except queue.Empty:
+            return None
+
+
+@contextmanager
+def thread_crew(packed: bytes, threads: int) -> Iterator[Crew]:
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="thetagrid")
+    with threadpool_limits(1):
+        try:
+            yield ThreadCrew(packed, pool, threads)
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,171 @@
+"""Carrying out tasks on Dask workers that may die, join, fall silent or be the wrong release."""
+
+import asyncio
+import itertools
+import logging
+import pickle
+import queue
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from distributed import Client, Future, KilledWorker
+
+from thetagrid.errors import InputError, ThetagridError
+from thetagrid.runner.remote import entry_point, fingerprint
+from thetagrid.runner.tasks import Outcome, Task
+
+logger = logging.getLogger("thetagrid")
+_MOST_BYTES_SENT_WITH_A_TASK = 2**17
+_STRIKES_TO_FAIL = 6
+_SECONDS_BEFORE_SAYING = 3.0
+_LEAST_PATIENCE_SECONDS = 15.0
+# Several short waits, so that a laptop's sleep does not pass for the scheduler's death.
+_SILENCES_BORNE, _SILENCE_SECONDS = 4, 15.0
+
+
+@dataclass(eq=False)
+class _Errand:
+    task: Task
+    strikes: int = 0  # times that Dask gave it up because workers died
+    futures: set[Future] = field(default_factory=set)
+
+
+class DaskCrew:
+    """Waiting on the network is left to the client's event loop, so the run can always save and stop."""
+
+    def __init__(self, client: Client, packed: bytes, upkeep: Callable[[], None]) -> None:
+        self._client, self._packed, self._upkeep = client, packed, upkeep
+        self._loop = cast(Any, client.loop).asyncio_loop
+        self._function = entry_point()
+        # Keys with one name make a group, which the scheduler queues and deals out as workers have room.
+        self._keys = zip(itertools.repeat(f"cells-{uuid.uuid4().hex}"), itertools.count())
+        self._shared: Future | None = None
+        self._errands: set[_Errand] = set()
+        self._finished: queue.SimpleQueue[tuple[_Errand, Future, Any]] = queue.SimpleQueue()
+        self._workers: dict[str, int] = {}
+        self._refused: dict[str, str] = {}
+        self.threads = 0
+        self._heard = self._staffed = time.monotonic()
+        self._patience, self._said_waiting = _LEAST_PATIENCE_SECONDS, False
+        self._watcher = asyncio.run_coroutine_threadsafe(self._watch(), self._loop)
+
+    async def _watch(self) -> None:
+        """Ends only when the scheduler is lost."""
+        silences = 0
+        while silences < _SILENCES_BORNE:
+            try:
+                self._workers = await asyncio.wait_for(self._client.nthreads(), _SILENCE_SECONDS)
+                silences = 0
+            except TimeoutError:
+                silences += 1
+            await asyncio.sleep(0.5 if self._workers else 0.05)
+
+    async def _fetch(self, errand: _Errand, future: Future) -> None:
+        try:
+            result = await future
+        except Exception as error:
+            result = error
+        self._finished.put((errand, future, result))
+
+    def submit(self, task: Task) -> None:
+        errand = _Errand(task)
+        self._errands.add(errand)
+        self._send(errand)
+
+    def _experiment(self) -> bytes | Future:
+        if len(self._packed) <= _MOST_BYTES_SENT_WITH_A_TASK:
+            return self._packed
+        if self._shared is None or self._shared.status == "error":
+            # A task's result, unlike scattered data, is made again if the workers that hold it die.
+            self._shared = self._client.submit(bytes, self._packed, pure=False)
+        return self._shared
+
+    def _send(self, errand: _Errand) -> None:
+        others = [address for address in self._workers if address not in self._refused]
+        where = (
+            {"workers": others, "allow_other_workers": True} if 0 < len(others) < len(self._workers) else {}
+        )
+        try:
+            arguments = self._experiment(), pickle.dumps(errand.task), errand.strikes > 0
+            future = self._client.submit(self._function, *arguments, key=next(self._keys), **where)
+        except Exception:
+            self._require_scheduler()
+            raise
+        errand.futures.add(future)
+        asyncio.run_coroutine_threadsafe(self._fetch(errand, future), self._loop)
+
+    def collect(self, timeout: float) -> list[Outcome] | None:
+        deadline = time.monotonic() + timeout
+        while True:
+            try:
+                errand, future, result = self._finished.get(timeout=max(deadline - time.monotonic(), 0))
+            except queue.Empty:
+                if timeout:
+                    self._look_around()
+                return None
+            if future in errand.futures and (outcomes := self._settle(errand, future, result)) is not None:
+                self._errands.remove(errand)
+                while errand.futures:
+                    errand.futures.pop().release()
+                self._heard = time.monotonic()
+                self._patience = max(_LEAST_PATIENCE_SECONDS, 5 * sum(each.seconds for each in outcomes))
+                self._look_around()
+                return outcomes
+
+    def _settle(self, errand: _Errand, future: Future, result: Any) -> list[Outcome] | None:
+        """The task's outcomes, or None if it was sent out again."""
+        if isinstance(result, bytes):
+            return pickle.loads(result)
+        errand.futures.remove(future)
+        future.release()
+        if isinstance(result, KilledWorker):
+            errand.strikes += 1
+            if errand.strikes >= _STRIKES_TO_FAIL:
+                error = "Its workers kept dying. They may be short of memory or of time."
+                return [Outcome(piece, error=error) for piece in errand.task.pieces]
+        elif isinstance(result, Exception):
+            self._require_scheduler()
+            raise ThetagridError(f"The cluster could not run a task: {result!r}.")
+        else:
+            self._refuse(*result)
+        self._send(errand)
+        return None
+
+    def _refuse(self, address: str, name: str, found: str) -> None:
+        if address not in self._refused:
+            worker = address if name == address else f"{name} at {address}"
+            self._refused[address] = f"Worker {worker} has {found}, and this run has {fingerprint()}."
+            logger.warning("%s It gets no work.", self._refused[address])
+        if self._workers and self._workers.keys() <= self._refused.keys():
+            raise InputError(f"{self._refused[address]} No other worker is left. Install the same on all.")
+
+    def _require_scheduler(self) -> None:
+        if self._watcher.done() or self._client.status != "running":
+            raise ThetagridError("The connection to the Dask scheduler was lost.")
+
+    def _look_around(self) -> None:
+        self._require_scheduler()
+        self._upkeep()
+        now = time.monotonic()
+        self.threads = sum(count for address, count in self._workers.items() if address not in self._refused)
+        if self.threads:
+            self._staffed, self._said_waiting = now, False
+        else:
+            self._heard = now
+            if not self._said_waiting and now - self._staffed > _SECONDS_BEFORE_SAYING:
+                logger.warning("The cluster has no workers. Waiting for some to join.")
+                self._said_waiting = True
+        # Dask takes minutes to give up on a frozen worker, and a task that is computed twice does no harm.
+        if now - self._heard > self._patience:
+            for errand in self._errands:
+                self._send(errand)
+            self._heard, self._patience = now, 4 * self._patience
+
+    def close(self) -> None:
+        self._watcher.cancel()
+        for errand in self._errands:
+            for future in errand.futures:
+                future.release()

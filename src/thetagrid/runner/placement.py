@@ -1,0 +1,70 @@
+"""Choosing where a sweep runs: in this process, on a cluster of its own, or on one that exists."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from typing import TYPE_CHECKING
+
+from thetagrid.experiment.cluster import Cluster
+from thetagrid.runner.crews import thread_crew
+from thetagrid.runner.resources import workers_that_fit
+from thetagrid.runner.stopping import Stop
+from thetagrid.runner.sweep import Sweep
+from thetagrid.runner.tasks import pack
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_CLUSTER_START_SECONDS = 3.0
+# Past this, starting a cluster costs little, and it keeps a crash in a cell away from the run.
+_MOST_SECONDS_HERE = 30.0
+# A thread cannot be interrupted, so Ctrl-C waits for its task.
+_SLOWEST_CELL_HERE = 2.0
+_TASK_SECONDS_HERE = 0.3
+_SECONDS_OBSERVED = 1.5
+
+
+def _cluster_would_repay(sweep: Sweep, cores: int) -> Callable[[], bool]:
+    """Judged by how many cores the threads keep busy: small cells spend their time holding the GIL."""
+    since: tuple[float, float] | None = None
+
+    def judge() -> bool:
+        nonlocal since
+        wall, cpu = time.monotonic(), time.process_time()
+        since = since or (wall, cpu)
+        if wall - since[0] < _SECONDS_OBSERVED:
+            return False
+        busy, since = (cpu - since[1]) / (wall - since[0]), (wall, cpu)
+        here = sweep.plan.seconds_left / cores
+        return here > min(_MOST_SECONDS_HERE, _CLUSTER_START_SECONDS + 1.2 * here * busy / cores)
+
+    return judge
+
+
+def carry_out(sweep: Sweep, cluster: Cluster, client: "Client | None", stop: Stop) -> None:
+    if not sweep.unfinished:
+        return
+    experiment, packed = sweep.experiment, pack(sweep.experiment, sweep.writer.layout)
+    workers = workers_that_fit(experiment, cluster.workers) if cluster.is_local else 0
+    # Users' own code could take this process down with it.
+    has_code = any(name.endswith(".py") for name in experiment.inputs.files)
+    is_free = workers and cluster.workers is None and cluster.dashboard is None and not has_code
+    plan = sweep.plan
+    if (
+        is_free
+        and plan.slowest_cell < _SLOWEST_CELL_HERE
+        and plan.seconds_left / workers < _MOST_SECONDS_HERE
+    ):
+        with thread_crew(packed, workers) as crew:
+            sweep.work(crew, lambda: _TASK_SECONDS_HERE, _cluster_would_repay(sweep, workers))
+    if not sweep.unfinished or stop:
+        return
+    from thetagrid.runner.cluster import cluster_for
+
+    place = nullcontext((client, lambda: None)) if client else cluster_for(cluster, workers, sweep, stop)
+    with place as (connected, upkeep):
+        from thetagrid.runner.dask_crew import DaskCrew
+
+        with closing(DaskCrew(connected, packed, upkeep)) as crew:
+            # Each task costs the driver some milliseconds, so more workers get longer ones.
+            sweep.work(crew, lambda: min(max(crew.threads / 50, 1.0), 10.0))

@@ -1,0 +1,60 @@
+"""What a Dask worker runs."""
+
+import functools
+import hashlib
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import threadpoolctl
+
+import thetagrid
+from thetagrid.runner.isolation import compute_isolated
+from thetagrid.runner.tasks import workshop_for
+
+
+@functools.cache
+def fingerprint() -> str:
+    """Tells releases apart, and also checkouts that call themselves the same release."""
+    package = Path(thetagrid.__file__).parent
+    names = sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py"))
+    sources = b"".join((package / name).read_bytes().replace(b"\r\n", b"\n") for name in names)
+    return f"thetagrid {thetagrid.__version__} (source {hashlib.sha256(sources).hexdigest()[:10]})"
+
+
+@functools.cache
+def _thread_pools() -> threadpoolctl.ThreadpoolController:
+    return threadpoolctl.ThreadpoolController()
+
+
+def perform(packed: bytes, task: bytes, isolated: bool) -> bytes:
+    with _thread_pools().limit(limits=1):
+        if isolated:
+            return pickle.dumps(compute_isolated(packed, pickle.loads(task)))
+        return pickle.dumps(workshop_for(packed).compute(pickle.loads(task)))
+
+
+def entry_point() -> Callable[[bytes, bytes, bool], Any]:
+    """`perform`, behind a check of the worker's thetagrid. A refusal is its address, name and release.
+
+    A nested function travels by value, and this one takes and returns only built-in types. So it runs on a
+    worker that has any thetagrid or none, and passes through a scheduler that has none.
+    """
+    expected = fingerprint()
+
+    def checked(packed: bytes, task: bytes, isolated: bool) -> Any:
+        import importlib
+
+        from distributed import get_worker
+
+        try:
+            remote = importlib.import_module("thetagrid.runner.remote")
+            found = remote.fingerprint()
+        except Exception as error:
+            found = f"no usable thetagrid ({error})"
+        if found != expected:
+            return get_worker().address, str(get_worker().name), found
+        return remote.perform(packed, task, isolated)
+
+    return checked

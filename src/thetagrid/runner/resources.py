@@ -1,0 +1,119 @@
+"""What an experiment costs, and whether this machine can afford it."""
+
+import logging
+import shutil
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+from dask.system import CPU_COUNT
+
+from thetagrid.errors import InputError
+from thetagrid.experiment.experiment import Experiment, describe
+from thetagrid.runner.tasks import Piece, Workshop
+from thetagrid.store.arrays import compress
+from thetagrid.store.columns import columns_of
+
+logger = logging.getLogger("thetagrid")
+_BYTES_PER_IDLE_WORKER = 3e8
+_COPIES_OF_A_RESULT = 4  # as it is made, sent, buffered and merged
+_CONDITIONS_TRIED = 6
+_SECONDS_TRIED = 0.05
+_MOST_BYTES_TRIED = 2**22
+_SLOWEST_CELL_TRIED = 1.0
+
+
+def _size(count: float) -> str:
+    unit, name = next((pair for pair in ((1e12, "TB"), (1e9, "GB")) if count >= pair[0]), (1e6, "MB"))
+    return f"{count / unit:,.1f} {name}"
+
+
+def _free_memory(needed: float) -> float:
+    """For one more cell in a process like this one, within the machine, the container and `ulimit`."""
+    free, process = psutil.virtual_memory().available, psutil.Process()
+    used = process.memory_info()
+    for limit, taken in (("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")) if hasattr(process, "rlimit") else ():
+        if (most := process.rlimit(getattr(psutil, limit))[0]) != psutil.RLIM_INFINITY:
+            free = min(free, most - getattr(used, taken))
+    if needed > _BYTES_PER_IDLE_WORKER:  # small jobs are spared the import
+        from distributed.system import MEMORY_LIMIT
+
+        free = min(free, MEMORY_LIMIT - used.rss)
+    return free
+
+
+def _hungriest(experiment: Experiment) -> tuple[int, float]:
+    """The condition whose cells take the most memory, and how much."""
+    needs = [c.design.bytes_to_simulate(experiment.inputs, experiment.seed) for c in experiment.conditions]
+    results = _COPIES_OF_A_RESULT * experiment.layout.bytes_per_cell
+    return experiment.numbers[int(np.argmax(needs))], max(needs) + results
+
+
+def require_memory(experiment: Experiment) -> None:
+    condition, needed = _hungriest(experiment)
+    if needed > (free := _free_memory(needed)):
+        with experiment.locate(condition):
+            raise InputError(
+                f"one cell needs about {_size(needed)} of memory, and {_size(max(free, 0))} is free. "
+                "Use fewer examinees and more replications, or a larger machine."
+            )
+
+
+def workers_that_fit(experiment: Experiment, asked: int | None) -> int:
+    """As many as were asked for, or one for each core that there is memory for."""
+    cell = _hungriest(experiment)[1]
+    each, count = cell + _BYTES_PER_IDLE_WORKER, asked or CPU_COUNT
+    fitting = max(int(_free_memory(cell * count) // each), 1)
+    if asked and asked > fitting:
+        raise InputError(
+            f"--workers {asked}: each needs about {_size(each)} of memory, and there is enough for {fitting}."
+        )
+    return min(count, fitting)
+
+
+class Cost(NamedTuple):
+    """Of the average cell."""
+
+    seconds: float
+    stored_bytes: float
+
+
+def measure_cost(experiment: Experiment) -> Cost:
+    """Each design's own guess, scaled by a short trial of a few conditions that are quick to try."""
+    layout = experiment.layout
+    guesses = np.array(
+        [c.design.seconds_per_cell(experiment.inputs, experiment.seed) for c in experiment.conditions]
+    )
+    quick = np.flatnonzero(guesses < _SLOWEST_CELL_TRIED)
+    workshop, guessed, measured, sizes = Workshop(experiment, layout), 0.0, 0.0, []
+    for index in quick[:: max(len(quick) // _CONDITIONS_TRIED, 1)][:_CONDITIONS_TRIED].tolist():
+        number, most = experiment.numbers[index], _MOST_BYTES_TRIED // layout.bytes_per_cell
+        cells = max(min(int(_SECONDS_TRIED / guesses[index]), experiment.replications, most), 1)
+        workshop.attempt(Piece(number, range(1, 2)))  # compiles
+        start = time.process_time()
+        outcome = workshop.attempt(Piece(number, range(1, 1 + cells)))
+        if outcome.rows is None:
+            place = describe(experiment.levels(number)) or "the design"
+            logger.warning("A trial of %s failed: %s", place, outcome.error)
+            continue
+        guessed, measured = guessed + cells * guesses[index], measured + time.process_time() - start
+        parts = (np.ascontiguousarray(outcome.rows[:, span]) for span in columns_of(layout).values())
+        sizes.append(sum(len(compress(part)) for part in parts) / cells)
+    scale = measured / guessed if measured else 1.0
+    return Cost(float(guesses.mean() * scale), float(np.mean(sizes or [layout.bytes_per_cell])))
+
+
+def require_disk(experiment: Experiment, cells: int, store: Path) -> None:
+    """For this many more cells."""
+    folder = next(folder for folder in (store.absolute(), *store.absolute().parents) if folder.exists())
+    free = shutil.disk_usage(folder).free
+    if cells * experiment.layout.bytes_per_cell <= free:  # even uncompressed
+        return
+    if (needed := cells * measure_cost(experiment).stored_bytes) > free:
+        raise InputError(
+            f"{store}: {cells:,} more cells need about {_size(needed)} of disk, and {_size(free)} is free. "
+            "Free some space, name another place with --store, or store less: "
+            "fewer replications, or no output.persons."
+        )
