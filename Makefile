@@ -7,7 +7,7 @@ STUDY1 := results/de-ayala-study1.zarr
 
 study1: $(VENV)/.installed
 	$(BIN)/thetagrid run experiments/de-ayala-study1.toml --store $(STUDY1)
-	$(BIN)/thetagrid compare $(STUDY1)
+	$(BIN)/thetagrid compare $(STUDY1) --table 3 --table findings
 
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest -q -n auto

@@ -11,6 +11,8 @@ _EXPORTS = {
     "ThetagridError": "errors",
     "Bank": "irt.bank",
     "read_bank": "formats.banks",
+    "write_bank": "formats.banks",
+    "read_responses": "formats.responses",
     "open_store": "store.reading",
     "init": "api.init",
     "templates": "api.init",

@@ -1,7 +1,10 @@
 """The command line. Each module of `verbs` is one command, a thin call to a public function."""
 
+import atexit
+import gc
 import importlib
 import logging
+import os
 import pkgutil
 import sys
 
@@ -42,7 +45,17 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _tune_process() -> None:
+    """The libraries make a million lasting objects, which the collector need not visit again and again."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # Arrow's own allocator reserves a gigabyte of address space, which counts against a memory cap.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        _tune_process()
     messages = logging.StreamHandler(sys.stderr)
     logger = logging.getLogger("thetagrid")
     logger.addHandler(messages)
@@ -52,5 +65,8 @@ def main(arguments: list[str] | None = None) -> None:
     except (ThetagridError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(getattr(error, "exit_code", 2))
+    except MemoryError:
+        print("error: out of memory. Try a smaller job, or a machine with more.", file=sys.stderr)
+        sys.exit(1)
     finally:
         logger.removeHandler(messages)
