@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+import thetagrid
 from thetagrid.experiment.loading import load_experiment
 from thetagrid.irt.bank import Bank
 from thetagrid.store.reading import open_store
@@ -67,3 +68,12 @@ def assert_same_results(store, other):
     assert dict(first.sizes) == dict(second.sizes)
     assert first["done"].all()
     xr.testing.assert_equal(first, second.reindex_like(first).transpose(*first["done"].dims, ...))
+
+
+def choices(experiment, bank, first_theta=0.0):
+    """Each item given, with the estimate, items and answers that came before it."""
+    row_of = {id: row for row, id in enumerate(bank.ids)}
+    for _, test in thetagrid.trace(experiment).groupby("person"):
+        items, answers = [row_of[id] for id in test["item"]], test["response"].tolist()
+        for step, theta in enumerate([first_theta, *test["theta"][:-1]]):
+            yield items[step], theta, items[:step], answers[:step]

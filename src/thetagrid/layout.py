@@ -8,6 +8,11 @@ import numpy as np
 
 from thetagrid.errors import InputError
 
+# Keywords of xarray's .sel() and .isel(), the store's own names, and the columns of result tables.
+RESERVED_NAMES = {"method", "tolerance", "drop", "indexers", "missing_dims"}
+RESERVED_NAMES |= {"replication", "done", "inputs", "planned", "failed"}
+RESERVED_NAMES |= {"metric", "mean", "mcse", "n", "contrast", "ci_low", "ci_high"}
+
 
 class Variable(NamedTuple):
     name: str

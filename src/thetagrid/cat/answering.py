@@ -2,46 +2,60 @@
 
 import numpy as np
 
-from thetagrid.cat.lanes import FIRST_PERSON, Cohort, Lanes, active, block
-from thetagrid.cat.loop import Program, give
+from thetagrid.cat.lanes import Lanes, active, add, latest
+from thetagrid.cat.rig import Rig
 from thetagrid.compiled import inline, unsigned
 from thetagrid.compiled.steps import Step
 from thetagrid.irt.models import MISSING, workspace
-from thetagrid.simulation.pools import Truth, answer
+from thetagrid.simulation.answers import AnswerTable, answer_table, quick_answer
+from thetagrid.simulation.pools import Truth
 
 
 @inline
-def _simulate(lanes: Lanes, cohort: Cohort, truth: Truth, work: np.ndarray) -> int:
-    theta, keys = cohort.theta[lanes.counts[FIRST_PERSON] :], cohort.answer_key[lanes.counts[FIRST_PERSON] :]
+def _give(lanes: Lanes, lane: int, step: int, item: int, category: int) -> None:
+    lanes.given[lane, step], lanes.answers[lane, step] = item, category
+    add(lanes.blocked[lane], item)
+
+
+@inline
+def _simulate(lanes: Lanes, table: AnswerTable, work: np.ndarray) -> int:
+    step = latest(lanes)
     for lane in active(lanes):
         item = unsigned(lanes.choice[lane])
-        give(lanes, lane, item, answer(truth, item, theta[lane], keys[lane], work))
+        _give(
+            lanes,
+            lane,
+            step,
+            item,
+            quick_answer(table, item, lanes.true_theta[lane], lanes.answer_key[lane], work),
+        )
     return 0
 
 
 @inline
 def _block_unanswered(lanes: Lanes, recorded: np.ndarray) -> int:
     for lane in active(lanes):
-        answers = recorded[(lanes.counts[FIRST_PERSON] + lane) % len(recorded)]
-        for item in range(len(answers)):
-            if answers[item] == MISSING:
-                block(lanes.blocked[lane], item)
+        for item in range(recorded.shape[1]):
+            if recorded[lanes.person[lane], item] == MISSING:
+                add(lanes.blocked[lane], item)
     return 0
 
 
 @inline
 def _replay(lanes: Lanes, recorded: np.ndarray) -> int:
     for lane in active(lanes):
-        item = lanes.choice[lane]
-        give(lanes, lane, item, recorded[(lanes.counts[FIRST_PERSON] + lane) % len(recorded), item])
+        item = unsigned(lanes.choice[lane])
+        _give(lanes, lane, latest(lanes), item, recorded[lanes.person[lane], item])
     return 0
 
 
-def add_answering(
-    program: Program, lanes: Lanes, cohort: Cohort, truth: Truth, recorded: np.ndarray | None
-) -> None:
+def install_answering(rig: Rig, truth: Truth) -> None:
+    recorded = rig.test.population.recorded
     if recorded is None:
-        program.answer.append(Step(_simulate, lanes, cohort, truth, workspace(truth.items)))
+        steps = int(np.clip(rig.items_to_give / (4 * len(rig.bank)), 1, 144))
+        rig.program.answer.append(
+            Step(_simulate, rig.lanes, answer_table(truth, steps), workspace(truth.items))
+        )
     else:
-        program.start.append(Step(_block_unanswered, lanes, recorded))
-        program.answer.append(Step(_replay, lanes, recorded))
+        rig.program.start.append(Step(_block_unanswered, rig.lanes, recorded))
+        rig.program.answer.append(Step(_replay, rig.lanes, recorded))

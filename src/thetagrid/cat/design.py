@@ -1,71 +1,119 @@
-"""The settings of a CAT condition."""
+"""The settings of a CAT condition, and the results that it gives."""
 
-from typing import Literal
+from typing import Annotated
 
 import numpy as np
 
-from thetagrid.cat.lanes import REASONS
-from thetagrid.cat.simulator import CatSimulator
-from thetagrid.layout import Layout, Variable
+from thetagrid.cat.content import CONTENT_RULES, Content
+from thetagrid.cat.estimation import estimation_variables
+from thetagrid.cat.exposure import EXPOSURE_RULES, Exposure
+from thetagrid.cat.output import CatOutput
+from thetagrid.cat.rig import Outline, Rule
+from thetagrid.cat.selection import SELECTION_RULES, MaxInformation, Selection
+from thetagrid.cat.simulator import BANK_USE, CatSimulator
+from thetagrid.cat.start import Start
+from thetagrid.cat.stopping import Stopping
+from thetagrid.layout import RESERVED_NAMES, Layout, Variable
 from thetagrid.simulation import recovery
-from thetagrid.simulation.design import Design, Output, Simulator
+from thetagrid.simulation.design import Design, Simulator
 from thetagrid.simulation.inputs import Inputs
-from thetagrid.simulation.settings import Count, Positive, Settings
-
-
-class Selection(Settings):
-    rule: Literal["max-info"] = "max-info"
-
-
-class Stopping(Settings):
-    max_items: Count | None = None
-    min_items: Count = 1
-    se: Positive | None = None
-
-
-class CatOutput(Output):
-    lengths: tuple[Count, ...] = ()
+from thetagrid.simulation.settings import SettingError, chosen_by
 
 
 class CatDesign(Design):
-    selection: Selection = Selection()
+    start: Start = Start()
+    selection: Annotated[Selection, chosen_by("rule", SELECTION_RULES, "max-info")] = MaxInformation()
+    exposure: Annotated[Exposure, chosen_by("rule", EXPOSURE_RULES)] = Exposure()
+    content: Annotated[Content, chosen_by("rule", CONTENT_RULES, "none")] = Content()
     stopping: Stopping
     output: CatOutput = CatOutput()
 
-    def longest(self, items: int) -> int:
-        return min(self.stopping.max_items or items, items)
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """In the order in which they join the test."""
+        return self.content, self.exposure, self.selection, self.start, self.stopping, self.output
+
+    @property
+    def notes(self) -> tuple[Variable, ...]:
+        return estimation_variables(self.scoring) + tuple(v for rule in self.rules for v in rule.variables())
+
+    def outline(self, inputs: Inputs, seed: int) -> Outline:
+        bank, stopping = self.pools(inputs, seed).outline, self.stopping
+        return Outline(
+            inputs=inputs,
+            bank=bank,
+            population=self.population(inputs, seed),
+            scoring=self.scoring,
+            fewest=stopping.min_items,
+            longest=min(stopping.max_items or len(bank), len(bank)),
+            # Content minimums can keep a test going after it has reached its SE.
+            se=None if self.content.rule == "priority" else stopping.se,
+            fixed_length=len(stopping.reasons) == 2,
+        )
 
     def check(self, inputs: Inputs, seed: int) -> None:
-        bank = self.pools(inputs, seed).outline
-        self.scoring.check(bank, self.longest(len(bank)))
+        test = self.outline(inputs, seed)
+        self._check_combination()
+        self.scoring.check(test.bank, test.longest)
+        for rule in self.rules:
+            rule.check(test)
+        self.exposure.check_supply(test, self.content.items_needed(test))
+        recorded = test.population.recorded
+        if recorded is not None and (silent := (recorded < 0).all(axis=1)).any():
+            person = test.population.persons[silent.argmax()]
+            raise SettingError(
+                "examinees.responses", f"person {person} answered nothing, so cannot be tested."
+            )
+        layout = self.layout(inputs, seed)
+        names = [*RESERVED_NAMES, *layout.labels, *(variable.name for variable in layout.variables)]
+        for name in (name for name in self.output.metrics if names.count(name) > 1):
+            raise SettingError(f"output.metrics.{name}", "the results already use this name. Choose another.")
+
+    def _check_combination(self) -> None:
+        selection, exposure = self.selection.rule, self.exposure.rule
+        if selection in ("a-stratified", "progressive") and self.stopping.max_items is None:
+            raise SettingError("stopping.max_items", f"is required, because {selection} paces itself by it.")
+        if selection == "fixed" and exposure != "none":
+            raise SettingError(
+                "exposure.rule", "makes no sense for a fixed form, which everyone takes whole."
+            )
+        if selection == "fixed" and (self.start.items or self.start.random_items):
+            raise SettingError(
+                "start", "first items make no sense for a fixed form. List them in selection.items."
+            )
+        if self.start.items and exposure in ("sympson-hetter", "eligibility"):
+            raise SettingError("start.items", "are given to everyone, so no ceiling on exposure could hold.")
 
     def layout(self, inputs: Inputs, seed: int) -> Layout:
-        bank, population = self.pools(inputs, seed).outline, self.population(inputs, seed)
+        test = self.outline(inputs, seed)
         labels = {
-            "theta": population.theta_labels(self.output.bin_width),
-            "item": np.array(bank.ids, dtype=object),
-            "reason": np.array(REASONS[:3], dtype=object),
+            "theta": test.population.theta_labels(self.output.bin_width),
+            "item": np.array(test.bank.ids, dtype=object),
+            "reason": np.array(self.stopping.reasons, dtype=object),
         }
         variables = [*recovery.SUMMARIES, *(recovery.PERSON_RESULTS if self.output.persons else ())]
         if self.output.lengths:
-            labels["length"] = np.unique([*self.output.lengths, self.longest(len(bank))])
-            variables = [v._replace(dims=("length", *v.dims)) for v in variables]
+            labels["length"] = np.unique([*self.output.lengths, test.longest])
+            variables = [variable._replace(dims=("length", *variable.dims)) for variable in variables]
         if self.output.persons:
-            labels["person"] = population.persons
+            labels["person"] = test.population.persons
             variables.append(recovery.PERSON_THETA)
-        variables += [
-            Variable("stop_reason", "Share of tests that stopped for this reason", ("reason",)),
-            Variable("exposure", "Share of examinees who were given this item", ("item",)),
-            Variable("max_exposure", "Highest exposure of any item"),
-            Variable("unused_items", "Share of the bank that nobody was given"),
-            Variable("overlap", "Items that two examinees share, over the mean test length"),
-        ]
-        return Layout(tuple(variables), labels)
+        return Layout((*variables, *BANK_USE, *self.notes), labels)
 
     def seconds_per_cell(self, inputs: Inputs, seed: int) -> float:
-        pools = self.pools(inputs, seed)
-        items_given = self.population(inputs, seed).size * self.longest(len(pools.outline))
-        return 5e-8 * items_given + pools.varies * (pools.seconds_to_draw + 2e-5 * len(pools.outline))
+        test, pools = self.outline(inputs, seed), self.pools(inputs, seed)
+        per_item = (
+            3e-8
+            + self.selection.seconds_per_candidate * len(test.bank)
+            + 5e-7 * (self.scoring.steering != "eap")
+        )
+        length = test.longest if test.fixed_length else min(test.longest, 30)
+        set_up = pools.seconds_to_draw + 1e-5 * len(test.bank) + 1e-3
+        return per_item * length * test.population.size + pools.varies * set_up
+
+    def bytes_to_simulate(self, inputs: Inputs, seed: int) -> float:
+        per_person = 40.0 * len(self.output.lengths) + 8.0 * len(self.notes)
+        return super().bytes_to_simulate(inputs, seed) + per_person * self.population(inputs, seed).size
 
     def simulator(self, inputs: Inputs, seed: int) -> Simulator:
         return CatSimulator(self, inputs, seed)

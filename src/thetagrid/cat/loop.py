@@ -1,40 +1,75 @@
-"""The adaptive test's loop, and the steps that every test has."""
+"""The adaptive test's loop. Rules take part in it as steps."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from thetagrid.cat.lanes import (
-    ACTIVE,
-    FIRST_PERSON,
-    NO_ITEM,
-    OCCUPIED,
-    POOL,
-    STEP,
-    Cohort,
-    Lanes,
-    active,
-    block,
-)
-from thetagrid.compiled import inline, kernel
+from thetagrid.cat.lanes import ACTIVE, CHOOSING, FIRST_PERSON, NO_ITEM, OCCUPIED, POOL, STEP, Lanes, active
+from thetagrid.compiled import inline, kernel, unsigned
 from thetagrid.compiled.steps import Step, addresses, call
+from thetagrid.simulation import streams
+
+
+class Cohort(NamedTuple):
+    """The examinees of some cells."""
+
+    theta: np.ndarray  # by cell and place
+    first_theta: np.ndarray
+    person: np.ndarray  # by place
+    answer_key: np.ndarray  # by cell
+    rule_key: np.ndarray
+
+
+class Results(NamedTuple):
+    estimate: np.ndarray  # by recorded length, cell and place
+    se: np.ndarray
+    items: np.ndarray
+    notes: np.ndarray  # by note, cell and place
+    reasons: np.ndarray  # counts by cell and reason
+    exposure: np.ndarray  # counts by cell and item
 
 
 @dataclass
 class Program:
-    """The steps of a test, by the moment at which they run. Rules add theirs."""
+    """The steps of a test, by the moment at which they run."""
 
     start: list[Step] = field(default_factory=list)  # when new examinees have taken the lanes
-    select: list[Step] = field(default_factory=list)  # set `choice`
+    prepare: list[Step] = field(default_factory=list)  # once before each item
+    pick: list[Step] = field(default_factory=list)  # set `choice`; return how many lanes found no item
+    review: list[Step] = field(default_factory=list)  # leave in `choosing` the lanes that must pick again
     answer: list[Step] = field(default_factory=list)
     estimate: list[Step] = field(default_factory=list)
-    stop: list[Step] = field(default_factory=list)  # set `reason`
+    stop: list[Step] = field(default_factory=list)  # set `reason`; return how many lanes they stopped
+    overrule: list[Step] = field(default_factory=list)  # may clear `reason` again
     finish: list[Step] = field(default_factory=list)  # when every lane has stopped
 
-    def run(self, lanes: Lanes, people: int, reason_at_longest: int) -> None:
-        moments = (self.start, self.select, self.answer + self.estimate, self.stop, self.finish)
-        _administer(lanes, people, reason_at_longest, *map(addresses, moments))
+    def run(self, lanes: Lanes, cohort: Cohort, limits: "Limits", results: Results) -> None:
+        advance, stop = self.answer + self.estimate, self.stop + self.overrule
+        moments = self.start, self.prepare, self.pick, self.review, advance, stop, self.finish
+        _administer(lanes, cohort, limits, results, *map(addresses, moments))
+
+
+class Limits(NamedTuple):
+    fewest: int
+    reason_at_longest: int
+    recorded: np.ndarray  # lengths
+
+
+@inline
+def _admit(lanes: Lanes, cohort: Cohort, first: int) -> None:
+    counts = lanes.counts
+    counts[FIRST_PERSON], counts[STEP] = first, 0
+    counts[OCCUPIED] = counts[ACTIVE] = min(len(lanes.active), cohort.theta.size - first)
+    for lane in range(counts[OCCUPIED]):
+        cell, place = divmod(first + lane, len(cohort.person))
+        lanes.active[lane], lanes.reason[lane] = lane, 0
+        lanes.person[lane], lanes.true_theta[lane] = cohort.person[place], cohort.theta[cell, place]
+        lanes.theta[0, lane] = cohort.first_theta[cell, place]
+        lanes.answer_key[lane] = streams.branch(cohort.answer_key[cell], cohort.person[place])
+        lanes.rule_key[lane] = streams.branch(cohort.rule_key[cell], cohort.person[place])
+        for word in range(lanes.blocked.shape[1]):
+            lanes.blocked[lane, word] = lanes.aside[lane, word] = 0
 
 
 @inline
@@ -47,91 +82,59 @@ def _retire(lanes: Lanes) -> None:
     lanes.counts[ACTIVE] = kept
 
 
+@inline
+def _record(lanes: Lanes, lengths: np.ndarray, results: Results) -> None:
+    """A test that stopped before a recorded length keeps its final estimate there."""
+    for lane in range(lanes.counts[OCCUPIED]):
+        cell, place = divmod(lanes.counts[FIRST_PERSON] + lane, results.estimate.shape[2])
+        for moment in range(len(lengths)):
+            length = min(lengths[moment], lanes.length[lane])
+            results.estimate[moment, cell, place] = lanes.theta[length, lane]
+            results.se[moment, cell, place] = lanes.se[length, lane]
+            results.items[moment, cell, place] = length
+        for note in range(len(lanes.notes)):
+            results.notes[note, cell, place] = lanes.notes[note, lane]
+        results.reasons[cell, lanes.reason[lane] - 1] += 1
+        for step in range(lanes.length[lane]):
+            results.exposure[unsigned(cell), lanes.given[lane, step]] += 1
+
+
 @kernel
 def _administer(
     lanes: Lanes,
-    people: int,
-    reason_at_longest: int,
+    cohort: Cohort,
+    limits: Limits,
+    results: Results,
     start: np.ndarray,
-    select: np.ndarray,
+    prepare: np.ndarray,
+    pick: np.ndarray,
+    review: np.ndarray,
     advance: np.ndarray,
     stop: np.ndarray,
     finish: np.ndarray,
 ) -> None:
-    """`select` steps return how many lanes found no item, and `stop` steps how many they stopped."""
-    counts, width, longest = lanes.counts, len(lanes.active), lanes.given.shape[1]
-    for first in range(0, people, width):
-        counts[FIRST_PERSON], counts[STEP] = first, 0
-        counts[OCCUPIED] = counts[ACTIVE] = min(width, people - first)
-        for lane in range(width):
-            lanes.active[lane], lanes.reason[lane] = lane, 0
-            for word in range(lanes.blocked.shape[1]):
-                lanes.blocked[lane, word] = 0
+    counts = lanes.counts
+    for first in range(0, cohort.theta.size, len(lanes.active)):
+        _admit(lanes, cohort, first)
         call(start)
-        while counts[ACTIVE] and counts[STEP] < longest:
-            if call(select):
+        while counts[ACTIVE] and counts[STEP] < lanes.answers.shape[1]:
+            counts[CHOOSING] = counts[ACTIVE]
+            for place in range(len(lanes.active)):
+                lanes.choosing[place], lanes.passed[place] = lanes.active[place], 0
+            call(prepare)
+            stuck = call(pick)
+            while call(review):
+                stuck += call(pick)
+            if stuck:
                 for lane in active(lanes):
                     lanes.reason[lane] = POOL if lanes.choice[lane] == NO_ITEM else 0
                 _retire(lanes)
             counts[STEP] += 1
             call(advance)
-            if call(stop):
+            if counts[STEP] >= limits.fewest and call(stop):
                 _retire(lanes)
         for lane in active(lanes):
-            lanes.reason[lane] = reason_at_longest
+            lanes.reason[lane] = limits.reason_at_longest
         _retire(lanes)
         call(finish)
-
-
-@inline
-def give(lanes: Lanes, lane: int, item: int, category: int) -> None:
-    """Note an answer. `STEP` already counts it."""
-    step = np.uint64(lanes.counts[STEP] - 1)
-    lanes.given[lane, step], lanes.answers[lane, step] = item, category
-    block(lanes.blocked[lane], item)
-
-
-class Results(NamedTuple):
-    estimate: np.ndarray  # by recorded length and person
-    se: np.ndarray
-    items: np.ndarray
-    reasons: np.ndarray  # counts by cell and reason
-    exposure: np.ndarray  # counts by cell and item
-
-
-@inline
-def record(lanes: Lanes, cohort: Cohort, lengths: np.ndarray, results: Results) -> int:
-    """A test that stopped before a recorded length keeps its final estimate there."""
-    for lane in range(lanes.counts[OCCUPIED]):
-        person = np.uint64(lanes.counts[FIRST_PERSON] + lane)
-        for moment in range(len(lengths)):
-            length = min(lengths[moment], lanes.length[lane])
-            results.estimate[moment, person] = lanes.theta[length, lane]
-            results.se[moment, person] = lanes.se[length, lane]
-            results.items[moment, person] = length
-        cell = person // np.uint64(cohort.per_cell)
-        results.reasons[cell, lanes.reason[lane] - 1] += 1
-        for step in range(lanes.length[lane]):
-            results.exposure[cell, lanes.given[lane, step]] += 1
-    return 0
-
-
-class History(NamedTuple):
-    """Every step of every test, by person and step."""
-
-    given: np.ndarray
-    answers: np.ndarray
-    theta: np.ndarray
-    se: np.ndarray
-
-
-@inline
-def keep_history(lanes: Lanes, history: History) -> int:
-    for lane in range(lanes.counts[OCCUPIED]):
-        person = lanes.counts[FIRST_PERSON] + lane
-        for step in range(lanes.length[lane]):
-            history.given[person, step] = lanes.given[lane, step]
-            history.answers[person, step] = lanes.answers[lane, step]
-            history.theta[person, step] = lanes.theta[step + 1, lane]
-            history.se[person, step] = lanes.se[step + 1, lane]
-    return 0
+        _record(lanes, limits.recorded, results)

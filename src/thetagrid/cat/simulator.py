@@ -1,19 +1,18 @@
 """One CAT condition, ready to simulate any of its replications."""
 
-import math
-from typing import TYPE_CHECKING
+import dataclasses
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from thetagrid.cat import ranking
-from thetagrid.cat.answering import add_answering
-from thetagrid.cat.lanes import MAX_ITEMS, NO_ITEM, POOL, REASONS, SE, STEP, Cohort, Lanes, active, new_lanes
-from thetagrid.cat.loop import History, Program, Results, keep_history, record
+from thetagrid.cat.answering import install_answering
+from thetagrid.cat.estimation import install_estimation
+from thetagrid.cat.lanes import FIRST_PERSON, MAX_ITEMS, NO_ITEM, OCCUPIED, POOL, REASONS, Lanes, new_lanes
+from thetagrid.cat.loop import Cohort, Limits, Program, Results
+from thetagrid.cat.rig import Rig
 from thetagrid.compiled import inline
-from thetagrid.compiled.simd import aligned_zeros
 from thetagrid.compiled.steps import Step
-from thetagrid.irt import eap
-from thetagrid.irt.models import Items, workspace
+from thetagrid.layout import Variable
 from thetagrid.simulation import recovery, streams
 from thetagrid.simulation.inputs import Inputs
 
@@ -22,109 +21,138 @@ if TYPE_CHECKING:
 
     from thetagrid.cat.design import CatDesign
 
+BANK_USE = (
+    Variable("stop_reason", "Share of tests that stopped for this reason", ("reason",)),
+    Variable("exposure", "Share of examinees who were given this item", ("item",)),
+    Variable("max_exposure", "Highest exposure of any item"),
+    Variable("unused_items", "Share of the bank that nobody was given"),
+    Variable("overlap", "Items that two examinees share, over the mean test length"),
+)
+_LANES = 32
+_EXAMINEES_PER_BLOCK = 20_000
+# A bank that serves every replication is worth tables for this many items given.
+_ITEMS_GIVEN_FROM_ONE_BANK = 3e7
+# Trials that tune a rule take replication numbers that no experiment can reach.
+_FIRST_TRIAL, _REPLICATIONS_PER_TRIAL = 2**40, 2**24
+
+
+class _History(NamedTuple):
+    """Every step of every test, by person and step."""
+
+    given: np.ndarray
+    answers: np.ndarray
+    theta: np.ndarray
+    se: np.ndarray
+
 
 @inline
-def _start(lanes: Lanes, theta: float, se: float) -> int:
-    for lane in active(lanes):
-        lanes.theta[0, lane], lanes.se[0, lane] = theta, se
+def _keep_history(lanes: Lanes, history: _History) -> int:
+    for lane in range(lanes.counts[OCCUPIED]):
+        person = lanes.counts[FIRST_PERSON] + lane
+        for step in range(lanes.length[lane]):
+            history.given[person, step] = lanes.given[lane, step]
+            history.answers[person, step] = lanes.answers[lane, step]
+            history.theta[person, step] = lanes.theta[step + 1, lane]
+            history.se[person, step] = lanes.se[step + 1, lane]
     return 0
-
-
-@inline
-def _select(lanes: Lanes, table: ranking.Ranking, items: Items, work: np.ndarray) -> int:
-    theta, exhausted = lanes.theta[lanes.counts[STEP]], 0
-    for lane in active(lanes):
-        lanes.choice[lane] = ranking.most_informative(table, items, theta[lane], lanes.blocked[lane], work)
-        exhausted += lanes.choice[lane] == NO_ITEM
-    return exhausted
-
-
-@inline
-def _update(lanes: Lanes, table: eap.Quadrature, posterior: np.ndarray, mass: np.ndarray) -> int:
-    step = lanes.counts[STEP]
-    last = np.uint64(step - 1)
-    theta, se = lanes.theta[step], lanes.se[step]
-    for lane in active(lanes):
-        before, scale = (table.prior, 1.0) if step == 1 else (posterior[lane], mass[lane])
-        likelihood = table.likelihood[lanes.given[lane, last], lanes.answers[lane, last]]
-        mass[lane], theta[lane], variance = eap.absorb(
-            before, scale, likelihood, table.nodes, posterior[lane]
-        )
-        se[lane] = math.sqrt(variance)
-    return 0
-
-
-@inline
-def _precise(lanes: Lanes, fewest: int, target: float) -> int:
-    step, stopped = lanes.counts[STEP], 0
-    if step >= fewest:
-        for lane in active(lanes):
-            lanes.reason[lane] = SE * (lanes.se[step, lane] <= target)
-            stopped += lanes.reason[lane] != 0
-    return stopped
 
 
 class CatSimulator:
     def __init__(self, design: "CatDesign", inputs: Inputs, seed: int) -> None:
         self.design, self.seed = design, seed
-        self.pools = design.pools(inputs, seed)
-        self.population = design.population(inputs, seed)
-        self.layout = design.layout(inputs, seed)
-        self.longest = design.longest(len(self.pools.outline))
-        self.lengths = np.array(self.layout.labels.get("length", [self.longest]), dtype=np.uint32)
-        self._prepare(1)
+        self.pools, self.test = design.pools(inputs, seed), design.outline(inputs, seed)
+        self.population, self.layout = self.test.population, design.layout(inputs, seed)
+        recorded = np.array(self.layout.labels.get("length", [self.test.longest]), dtype=np.uint32)
+        reason = MAX_ITEMS if design.stopping.max_items == self.test.longest else POOL
+        self._limits = Limits(self.test.fewest, reason, recorded)
+        self._everyone = np.arange(self.population.size, dtype=np.uint32)
+        self._only_rig = None if self.pools.varies else self._assemble(1)
 
-    def _prepare(self, replication: int) -> None:
-        self.pool = self.pools.draw(replication)
-        stopping = self.design.stopping
-        grid = self.design.scoring.nodes(self.pool.bank, self.longest, stopping.min_items, stopping.se)
-        self.quadrature = eap.quadrature(self.pool.bank, grid)
-        self.ranking = ranking.rank(self.pool.bank, grid.nodes[0], grid.nodes[-1], 512, 2 * self.longest + 16)
+    def rig(self, replication: int) -> Rig:
+        return self._only_rig or self._assemble(replication)
 
-    def _administer(self, replications: range, history: History | None = None) -> tuple[np.ndarray, Results]:
-        if self.pools.varies:
-            self._prepare(replications[0])
-        bank, size, stopping = self.pool.bank, self.population.size, self.design.stopping
+    def _assemble(self, replication: int) -> Rig:
+        design, pool, notes = self.design, self.pools.draw(replication), self.design.notes
+        width = 1 if design.exposure.sequential else _LANES
+        lanes = new_lanes(width, len(pool.bank), self.test.longest, len(notes))
+        in_a_cell = self.population.size * min(self.test.longest, 100)
+        rig = Rig(
+            test=dataclasses.replace(self.test, bank=pool.bank),
+            lanes=lanes,
+            groups=design.content.groups(pool.bank, width),
+            recorded=self._limits.recorded,
+            notes={variable.name: row for variable, row in zip(notes, lanes.notes, strict=True)},
+            items_to_give=in_a_cell if self.pools.varies else _ITEMS_GIVEN_FROM_ONE_BANK,
+        )
+        install_answering(rig, pool.truth)
+        install_estimation(rig)
+        for rule in design.rules:
+            rule.install(rig)
+        design.exposure.tune(rig, lambda number, size: self._trial(rig, number, size))
+        return rig
+
+    def _trial(self, rig: Rig, number: int, size: int) -> np.ndarray:
+        first = _FIRST_TRIAL + number * _REPLICATIONS_PER_TRIAL
+        cells = range(first, first + max(size // self.population.size, 1))
+        spread = np.linspace(0, self.population.size - 1, min(size, self.population.size)).round()
+        cohort, results = self._administer(rig, rig.program, cells, spread.astype(np.uint32))
+        return results.exposure.sum(axis=0) / cohort.theta.size
+
+    def _administer(
+        self, rig: Rig, program: Program, replications: range, persons: np.ndarray
+    ) -> tuple[Cohort, Results]:
+        def keys(purpose: str) -> np.ndarray:
+            return streams.by_replication(streams.stream(self.seed, purpose), replications)
+
         theta = self.population.abilities(replications)
-        keys = streams.branch(streams.by_replication(self.pools.answer_stream, replications), np.arange(size))
-        cohort = Cohort(theta.ravel(), keys.ravel(), keys.ravel(), size)
-        shape = (len(self.lengths), theta.size)
-        counts = [np.zeros((len(replications), n), np.int64) for n in (len(REASONS), len(bank))]
-        results = Results(np.empty(shape), np.empty(shape), np.empty(shape, np.uint32), *counts)
-        lanes, program = new_lanes(32, len(bank), self.longest), Program()
-        program.start.append(Step(_start, lanes, float(self.design.scoring.prior.build().mean), 1.0))
-        add_answering(program, lanes, cohort, self.pool.truth, self.population.recorded)
-        program.select.append(Step(_select, lanes, self.ranking, bank.items, workspace(bank.items)))
-        posterior = aligned_zeros(32, len(self.quadrature.nodes))
-        program.estimate.append(Step(_update, lanes, self.quadrature, posterior, np.zeros(32)))
-        if stopping.se:
-            program.stop.append(Step(_precise, lanes, stopping.min_items, stopping.se))
-        program.finish.append(Step(record, lanes, cohort, self.lengths, results))
-        if history:
-            program.finish.append(Step(keep_history, lanes, history))
-        program.run(lanes, theta.size, MAX_ITEMS if stopping.max_items == self.longest else POOL)
-        return theta, results
+        theta = theta if persons is self._everyone else np.ascontiguousarray(theta[:, persons])
+        cohort = Cohort(
+            theta=theta,
+            first_theta=self.design.start.first_theta(self.test, theta, persons, keys("start")),
+            person=persons,
+            answer_key=streams.by_replication(self.pools.answer_stream, replications).ravel(),
+            rule_key=keys("rules").ravel(),
+        )
+        shape = (len(self._limits.recorded), *theta.shape)
+        results = Results(
+            estimate=np.empty(shape),
+            se=np.empty(shape),
+            items=np.empty(shape, np.uint32),
+            notes=np.empty((len(rig.notes), *theta.shape)),
+            reasons=np.zeros((len(theta), len(REASONS)), np.int64),
+            exposure=np.zeros((len(theta), len(rig.bank)), np.int64),
+        )
+        program.run(rig.lanes, cohort, self._limits, results)
+        return cohort, results
 
     def simulate(self, replications: range) -> dict[str, np.ndarray]:
-        cells = 1 if self.pools.varies else max(1, 50_000 // self.population.size)
-        parts = [
+        cells = 1 if self.pools.varies else max(_EXAMINEES_PER_BLOCK // self.population.size, 1)
+        blocks = [
             self._block(replications[start : start + cells]) for start in range(0, len(replications), cells)
         ]
-        return {v.name: np.concatenate([part[v.name] for part in parts]) for v in self.layout.variables}
+        return {v.name: np.concatenate([block[v.name] for block in blocks]) for v in self.layout.variables}
 
     def _block(self, replications: range) -> dict[str, np.ndarray]:
-        theta, results = self._administer(replications)
-        by_cell = [values.reshape(-1, *theta.shape) for values in results[:3]]
-        values = recovery.summarise(theta, by_cell[0], by_cell[1], by_cell[2], self.layout.labels["theta"])
-        values |= {v.name: x.swapaxes(0, 1) for v, x in zip(recovery.PERSON_RESULTS, by_cell, strict=True)}
+        rig = self.rig(replications[0])
+        cohort, results = self._administer(rig, rig.program, replications, self._everyone)
+        theta, labels, by_person = cohort.theta, self.layout.labels["theta"], results[:3]
+        values = recovery.summarise(theta, results.estimate, results.se, results.items, labels)
+        values |= {v.name: x.swapaxes(0, 1) for v, x in zip(recovery.PERSON_RESULTS, by_person, strict=True)}
         if "length" not in self.layout.labels:
             values = {name: value[:, 0] for name, value in values.items()}
+        for variable, note in zip(self.design.notes, results.notes, strict=True):
+            values[variable.name] = (
+                recovery.mean_by_theta(theta, note, labels) if variable.dims else note.mean(axis=1)
+            )
+        values |= {recovery.PERSON_THETA.name: theta} | self._bank_use(results)
+        return {variable.name: values[variable.name] for variable in self.layout.variables}
+
+    def _bank_use(self, results: Results) -> dict[str, np.ndarray]:
         size, counts = self.population.size, results.exposure
         with np.errstate(all="ignore"):
             overlap = (counts * (counts - 1.0)).sum(axis=1) / (counts.sum(axis=1) * (size - 1.0))
-        return values | {
-            "person_theta": theta,
-            "stop_reason": results.reasons[:, :3] / size,
+        return {
+            "stop_reason": results.reasons[:, [*map(REASONS.index, self.layout.labels["reason"])]] / size,
             "exposure": counts / size,
             "max_exposure": counts.max(axis=1) / size,
             "unused_items": (counts == 0).mean(axis=1),
@@ -134,15 +162,18 @@ class CatSimulator:
     def trace(self, replication: int) -> "pd.DataFrame":
         import pandas as pd
 
-        shape = (self.population.size, self.longest)
-        history = History(np.full(shape, NO_ITEM), np.zeros(shape, int), np.zeros(shape), np.zeros(shape))
-        self._administer(range(replication, replication + 1), history)
+        rig, shape = self.rig(replication), (self.population.size, self.test.longest)
+        history = _History(np.full(shape, NO_ITEM), np.zeros(shape, int), np.zeros(shape), np.zeros(shape))
+        watched = dataclasses.replace(
+            rig.program, finish=[*rig.program.finish, Step(_keep_history, rig.lanes, history)]
+        )
+        self._administer(rig, watched, range(replication, replication + 1), self._everyone)
         taken = person, step = np.nonzero(history.given != NO_ITEM)
         return pd.DataFrame(
             {
                 "person": self.population.persons[person],
                 "step": step + 1,
-                "item": np.array(self.pool.bank.ids, dtype=object)[history.given[taken]],
+                "item": np.array(rig.bank.ids, dtype=object)[history.given[taken]],
                 "response": history.answers[taken],
                 "theta": history.theta[taken],
                 "se": history.se[taken],

@@ -1,7 +1,8 @@
-"""Vectors of eight floats for the loops over quadrature nodes.
+"""Vectors of 64 bytes, for kernels only. Part of thetagrid.compiled.
 
 LLVM vectorises a sum only if it may reorder it, and the order would then depend on the processor.
-With an explicit width the order is fixed. Part of thetagrid.compiled; usable in kernels only.
+With an explicit width the order is fixed, and narrower processors just take several instructions.
+Comparisons give an integer with one bit for each place.
 """
 
 import operator
@@ -13,9 +14,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH = 8
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
-_CACHE_LINE = 64
+_BYTES = 64
+WIDTH = _BYTES // 8  # of float64
 
 
 def padded(length: int) -> int:
@@ -27,7 +27,7 @@ def aligned_zeros(*shape: int) -> np.ndarray:
     shape = (*shape[:-1], padded(shape[-1]))
     size = int(np.prod(shape))
     buffer = np.zeros(size + WIDTH)
-    start = -buffer.ctypes.data % _CACHE_LINE // buffer.itemsize
+    start = -buffer.ctypes.data % _BYTES // buffer.itemsize
     return buffer[start : start + size].reshape(shape)
 
 
@@ -39,83 +39,132 @@ def aligned(values: np.ndarray) -> np.ndarray:
 
 
 class _Vector(types.Type):
-    pass
-
-
-_vector = _Vector("float64x8")
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.count = dtype, 8 * _BYTES // dtype.bitwidth
+        super().__init__(f"{dtype}x{self.count}")
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager[vector.dtype].get_value_type(), vector.count))
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
-    type_callable(operation)(lambda _: lambda x, y: _vector if x == y == _vector else None)
+    type_callable(operation)(lambda _: lambda x, y: x if isinstance(x, _Vector) and x == y else None)
     lower_builtin(operation, _Vector, _Vector)(lambda _, builder, __, xy: getattr(builder, instruction)(*xy))
 
 
 _define(operator.add, "fadd")
+_define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.xor, "xor")
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
+def _address(context: Any, builder: Any, row: Any, arguments: Any) -> Any:
+    data = context.make_array(row)(context, builder, arguments[0]).data
+    vector = context.get_value_type(_Vector(row.dtype))
+    return builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
 
 
-def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
+def _shuffle(builder: Any, vector: Any, places: range | list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(places)), list(places))
     return builder.shuffle_vector(vector, vector, mask)
+
+
+def _compare(builder: Any, relation: str, x: Any, y: Any) -> Any:
+    compare = builder.icmp_unsigned if isinstance(x.type.element, ir.IntType) else builder.fcmp_ordered
+    return compare(relation, x, y)
+
+
+def _greater(builder: Any, x: Any, y: Any) -> Any:
+    return builder.select(_compare(builder, ">", x, y), x, y)
+
+
+def _reduce(builder: Any, combine: Callable[[Any, Any], Any], vector: Any) -> Any:
+    while (half := vector.type.count // 2) > 0:
+        vector = combine(
+            _shuffle(builder, vector, range(half)), _shuffle(builder, vector, range(half, 2 * half))
+        )
+    return builder.extract_element(vector, ir.IntType(32)(0))
 
 
 @intrinsic
 def load(_: Any, row: Any, start: Any) -> Any:
-    """`row[start : start + WIDTH]` of a contiguous row."""
+    """The vector that begins at `row[start]`, in a contiguous row."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8)
+        return builder.load(_address(context, builder, row, arguments), align=1)
 
-    return _vector(row, types.intp), generate
+    return _Vector(row.dtype)(row, types.intp), generate
 
 
 @intrinsic
 def store(_: Any, row: Any, start: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+        builder.store(arguments[2], _address(context, builder, row, arguments), align=1)
 
-    return types.void(row, types.intp, _vector), generate
+    return types.void(row, types.intp, _Vector(row.dtype)), generate
 
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
     """The same value in every place."""
+    vector = _Vector(types.unliteral(value))
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(ir.Constant(_VECTOR, None), arguments[0], ir.IntType(32)(0))
-        return _shuffle(builder, first, [0] * WIDTH)
+        empty = ir.Constant(context.get_value_type(vector), None)
+        return _shuffle(
+            builder, builder.insert_element(empty, arguments[0], ir.IntType(32)(0)), [0] * vector.count
+        )
 
-    return _vector(types.float64), generate
+    return vector(vector.dtype), generate
 
 
 @intrinsic
 def maximum(_: Any, x: Any, y: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+    return x(x, x), lambda _, builder, __, xy: _greater(builder, *xy)
 
-    return _vector(_vector, _vector), generate
+
+@intrinsic
+def minimum(_: Any, x: Any, y: Any) -> Any:
+    return x(x, x), lambda _, builder, __, xy: builder.select(_compare(builder, "<", *xy), *xy)
+
+
+@intrinsic
+def at_least(_: Any, x: Any, y: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, xy: Any) -> Any:
+        return builder.zext(
+            builder.bitcast(_compare(builder, ">=", *xy), ir.IntType(x.count)), ir.IntType(64)
+        )
+
+    return types.uint64(x, x), generate
+
+
+@intrinsic
+def where(_: Any, bits: Any, x: Any, y: Any) -> Any:
+    """`x` in the places whose bits are set, and `y` in the others."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = builder.trunc(arguments[0], ir.IntType(x.count))
+        return builder.select(builder.bitcast(flags, ir.VectorType(ir.IntType(1), x.count)), *arguments[1:])
+
+    return x(types.uint64, x, x), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest set bit, or 64."""
+    return types.uint64(types.uint64), lambda _, builder, __, x: builder.cttz(x[0], ir.IntType(1)(0))
 
 
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
-    """The sum of a vector's values, by halving."""
+    return vector.dtype(vector), lambda _, builder, __, x: _reduce(builder, builder.fadd, x[0])
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        partial = arguments[0]
-        for half in (4, 2, 1):
-            low, high = list(range(half)), list(range(half, 2 * half))
-            partial = builder.fadd(_shuffle(builder, partial, low), _shuffle(builder, partial, high))
-        return builder.extract_element(partial, ir.IntType(32)(0))
 
-    return types.float64(_vector), generate
+@intrinsic
+def highest(_: Any, vector: Any) -> Any:
+    return vector.dtype(vector), lambda _, builder, __, x: _reduce(
+        builder, lambda *xy: _greater(builder, *xy), x[0]
+    )

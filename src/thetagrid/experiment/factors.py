@@ -9,13 +9,10 @@ from typing import Any
 import numpy as np
 
 from thetagrid.errors import suggest
-from thetagrid.layout import label_array, label_text, positions
+from thetagrid.layout import RESERVED_NAMES, label_array, label_text, positions
 from thetagrid.simulation.settings import SettingError
 
 Path = tuple[str, ...]
-# Keywords of xarray's .sel() and .isel(), the store's own names, and the columns of result tables.
-_RESERVED = {"method", "tolerance", "drop", "indexers", "missing_dims", "replication", "done", "inputs"}
-_RESERVED |= {"planned", "failed", "metric", "mean", "mcse", "n"}
 _SAME_FOR_ALL = ("seed", "replications", "factors", "title", "study", "exclude", "cluster")
 
 
@@ -74,7 +71,7 @@ def _factor(name: str, table: Any) -> Factor:
         raise SettingError(
             place, "a factor's name starts with a letter and has only letters, digits, _ and -."
         )
-    if name.lower() in _RESERVED:
+    if name.lower() in RESERVED_NAMES:
         raise SettingError(place, f"'{name}' has another meaning in stores and tables. Choose another name.")
     if not isinstance(table, Mapping):
         raise SettingError(place, 'must be a table, such as { sets = "stopping.se", levels = [0.2, 0.3] }.')

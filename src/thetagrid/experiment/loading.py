@@ -11,6 +11,7 @@ import numpy as np
 
 from thetagrid.errors import InputError
 from thetagrid.experiment.experiment import Experiment
+from thetagrid.experiment.functions import as_file
 from thetagrid.formats.source import Source
 from thetagrid.irt.bank import Bank
 from thetagrid.simulation.inputs import Inputs
@@ -19,7 +20,7 @@ ExperimentLike = str | os.PathLike[str] | Mapping[str, Any]
 
 
 def _as_document(value: Any, inputs: Inputs) -> Any:
-    """Plain data, with each table or bank turned into an input file."""
+    """Plain data, with each table, bank or function turned into an input file."""
     if isinstance(value, Bank):
         from thetagrid.formats.banks import bank_table
 
@@ -29,6 +30,11 @@ def _as_document(value: Any, inputs: Inputs) -> Any:
         name = f"table-{hashlib.sha256(data).hexdigest()[:12]}.csv"
         inputs.files[name] = data
         return name
+    if callable(value):
+        data = as_file(value)
+        name = f"function-{hashlib.sha256(data).hexdigest()[:12]}.py"
+        inputs.files[name] = data
+        return f"{name}:{value.__name__}"
     if isinstance(value, Mapping):
         return {str(key): _as_document(part, inputs) for key, part in value.items() if part is not None}
     if isinstance(value, np.ndarray | np.generic):

@@ -96,15 +96,15 @@ class Bank:
 
     def crossings(self) -> np.ndarray:
         """The θ at which categories k and k + 1 are equally likely, by item and k; NaN if nowhere."""
-        return self._by_family(lambda family: family.crossings)
+        return _by_family(self.items, lambda family: family.crossings)
 
     def peak_information(self) -> tuple[np.ndarray, np.ndarray]:
         """Each item's highest information, and the θ where it lies.
 
         Information can have several peaks, so the search zooms in from every transition between categories.
         """
-        centres = self._by_family(lambda family: lambda *of: family.transitions(*of)[0])
-        slopes = self._by_family(lambda family: lambda *of: family.transitions(*of)[1])
+        centres = _by_family(self.items, lambda family: lambda *of: family.transitions(*of)[0])
+        slopes = _by_family(self.items, lambda family: lambda *of: family.transitions(*of)[1])
         reach = np.where(np.isnan(centres), 0.0, 4 / np.maximum(np.abs(slopes), 1e-9))
         centres = np.nan_to_num(centres)
         offsets = np.linspace(-1, 1, 33)
@@ -117,23 +117,46 @@ class Bank:
         return peaks.max(axis=1), centres[np.arange(len(self)), peaks.argmax(axis=1)]
 
     def steepness(self) -> np.ndarray:
-        """The fastest rate at which the log odds of an item's categories change with θ."""
-        return self._by_family(lambda family: family.steepness)[:, 0]
+        return steepness(self.items)
+
+    def slope(self) -> np.ndarray:
+        """The parameter a; for the NRM, the range of the slopes."""
+        return np.where(self.items.family == NOMINAL, self.steepness(), self.parameters[:, 0])
+
+    def difficulty(self) -> np.ndarray:
+        """The parameter b, or the mean of the thresholds or steps; for the NRM, where information peaks."""
+        steps = np.where(self.items.family == LOGISTIC, 1, self.categories - 1)[:, None]
+        locations = self.parameters[:, 1:]
+        difficulty = np.where(np.arange(locations.shape[1]) < steps, locations / steps, 0).sum(axis=1)
+        if len(nominal := np.flatnonzero(self.items.family == NOMINAL)):
+            difficulty[nominal] = self.take(nominal).peak_information()[1]
+        return difficulty
+
+    def listed(self, column: str) -> list[list[str]]:
+        """Each item's values in a text column that may list several, separated by `|`."""
+        cells = self.labels.get(column, ("",) * len(self))
+        return [[value.strip() for value in cell.split("|") if value.strip()] for cell in cells]
 
     def information_bend(self) -> np.ndarray:
         """A bound on the second derivative of each item's log information."""
-        return self._by_family(lambda family: family.information_bend)[:, 0]
+        return _by_family(self.items, lambda family: family.information_bend)[:, 0]
 
-    def _by_family(self, formula_of: Callable[[ModuleType], Callable[..., np.ndarray]]) -> np.ndarray:
-        """Apply each family's formula to its items. One row to an item, with NaN where there is no value."""
-        family, categories, parameters = self.items
-        parts = []
-        for code, count in set(zip(family.tolist(), categories.tolist(), strict=True)):
-            rows = np.flatnonzero((family == code) & (categories == count))
-            with np.errstate(all="ignore"):
-                values = formula_of(FAMILIES[code])(parameters[rows], count)
-            parts.append((rows, values.reshape(len(rows), -1)))
-        table = np.full((len(self), max(values.shape[1] for _, values in parts)), np.nan)
-        for rows, values in parts:
-            table[rows, : values.shape[1]] = np.where(np.isfinite(values), values, np.nan)
-        return table
+
+def steepness(items: Items) -> np.ndarray:
+    """The fastest rate at which the log odds of an item's categories change with θ."""
+    return _by_family(items, lambda family: family.steepness)[:, 0]
+
+
+def _by_family(items: Items, formula_of: Callable[[ModuleType], Callable[..., np.ndarray]]) -> np.ndarray:
+    """Apply each family's formula to its items. One row to an item, with NaN where there is no value."""
+    family, categories, parameters = items
+    parts = []
+    for code, count in set(zip(family.tolist(), categories.tolist(), strict=True)):
+        rows = np.flatnonzero((family == code) & (categories == count))
+        with np.errstate(all="ignore"):
+            values = formula_of(FAMILIES[code])(parameters[rows], count)
+        parts.append((rows, values.reshape(len(rows), -1)))
+    table = np.full((len(family), max(values.shape[1] for _, values in parts)), np.nan)
+    for rows, values in parts:
+        table[rows, : values.shape[1]] = np.where(np.isfinite(values), values, np.nan)
+    return table

@@ -40,6 +40,10 @@ class UniformPrior:
     def mean(self) -> float:
         return (self.low + self.high) / 2
 
+    @property
+    def sd(self) -> float:
+        return (self.high - self.low) / math.sqrt(12)
+
     def log_density(self, theta: np.ndarray) -> np.ndarray:
         return np.where((self.low <= theta) & (theta <= self.high), 0.0, -np.inf)
 

@@ -28,7 +28,7 @@ class Objective(NamedTuple):
     terms: np.ndarray  # what an answer adds to the running sums, by item, category, row and node
     prior_mean: float
     prior_precision: float  # 0 for ML and WLE
-    weighted: bool
+    weighted: int  # 1 for the WLE
 
 
 @inline
@@ -46,7 +46,7 @@ def objective(bank: Bank, estimator: str, prior: Prior, low: float = -4.0, high:
         rows += [bank.information(nodes)[:, None], np.sum(_warm_term(*table), axis=1, keepdims=True)]  # type: ignore[arg-type]
     terms = np.ascontiguousarray(np.stack(np.broadcast_arrays(*rows), axis=2))
     precision = float(prior.precision) if estimator == "map" else 0.0
-    return Objective(nodes, terms, float(prior.mean), precision, estimator == "wle")
+    return Objective(nodes, terms, float(prior.mean), precision, int(estimator == "wle"))
 
 
 def running_sums(goal: Objective) -> np.ndarray:

@@ -120,6 +120,23 @@ def _abilities(inputs: Inputs, file: str) -> tuple[np.ndarray | None, np.ndarray
     return inputs.remember(("abilities", file), lambda: read_abilities(inputs.source(file)))
 
 
+def abilities_identity(inputs: Inputs, file: str) -> str:
+    return _digest(*_abilities(inputs, file))
+
+
+def abilities_of(inputs: Inputs, file: str, persons: np.ndarray | None, size: int, key: str) -> np.ndarray:
+    """A file's θ for each examinee: by id if both sides have ids, and otherwise in order."""
+    ids, theta = _abilities(inputs, file)
+    if ids is None or persons is None:
+        if len(theta) != size:
+            raise SettingError(key, f"{file} has {len(theta):,} rows, and there are {size:,} examinees.")
+        return theta
+    rows = positions(persons, ids)
+    if (rows < 0).any():
+        raise SettingError(key, f"{file} has no θ for person {persons[rows.argmin()]}.")
+    return theta[rows]
+
+
 class ListedExaminees(Examinees):
     """The abilities in a file, answering afresh in each replication."""
 
@@ -131,7 +148,7 @@ class ListedExaminees(Examinees):
         return _listed(theta, ids)
 
     def identity(self, inputs: Inputs) -> dict[str, Any]:
-        return {"file": _digest(*_abilities(inputs, self.file))}
+        return {"file": abilities_identity(inputs, self.file)}
 
 
 class ReplayedExaminees(Examinees):
@@ -164,24 +181,12 @@ class ReplayedExaminees(Examinees):
     def _truth(self, inputs: Inputs, answers: Responses, bank: Bank, prior: Prior) -> np.ndarray:
         if self.file is None:
             return eap(bank, answers.categories, accurate_grid(bank, prior))[0]
-        ids, theta = _abilities(inputs, self.file)
-        if ids is None:
-            if len(theta) != len(answers.persons):
-                raise SettingError(
-                    "examinees.file", f"needs a person column, or {len(answers.persons)} rows."
-                )
-            return theta
-        rows = positions(answers.persons, ids)
-        if (rows < 0).any():
-            raise SettingError(
-                "examinees.file", f"has no ability for person {answers.persons[rows.argmin()]}."
-            )
-        return theta[rows]
+        return abilities_of(inputs, self.file, answers.persons, len(answers.persons), "examinees.file")
 
     def identity_with(self, inputs: Inputs, bank: Bank) -> dict[str, Any]:
         """Answers have a meaning only beside their bank."""
         answers = self.read(inputs, bank)
-        file = self.file and _digest(*_abilities(inputs, self.file))
+        file = self.file and abilities_identity(inputs, self.file)
         return {"responses": _digest(answers.persons, answers.categories), "file": file}
 
 

@@ -127,6 +127,18 @@ def _summarise(
             out[8], out[9], out[10] = _length_statistics(tally, size)
 
 
+def _edges(theta_labels: np.ndarray) -> np.ndarray:
+    return (theta_labels[1:] + theta_labels[:-1]) / 2
+
+
+def mean_by_theta(theta: np.ndarray, values: np.ndarray, theta_labels: np.ndarray) -> np.ndarray:
+    """By cell and θ, from arrays by cell and person."""
+    shape = (len(theta), len(theta_labels))
+    bins = (np.searchsorted(_edges(theta_labels), theta) + shape[1] * np.arange(shape[0])[:, None]).ravel()
+    sums, counts = (np.bincount(bins, weights, math.prod(shape)) for weights in (values.ravel(), None))
+    return np.divide(sums, counts, out=np.full(len(sums), np.nan), where=counts > 0).reshape(shape)
+
+
 def summarise(
     theta: np.ndarray, estimate: np.ndarray, se: np.ndarray, items: np.ndarray, theta_labels: np.ndarray
 ) -> dict[str, np.ndarray]:
@@ -140,7 +152,7 @@ def summarise(
     _summarise(
         theta,
         theta.argsort(),
-        (theta_labels[1:] + theta_labels[:-1]) / 2,
+        _edges(theta_labels),
         estimate,
         estimate.argsort(),
         se,

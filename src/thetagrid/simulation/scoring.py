@@ -92,11 +92,14 @@ class Scoring(Settings):
         except InputError as error:
             raise SettingError("scoring.grid", str(error)) from None
 
-    def objective(self, bank: Bank, estimator: str) -> modes.Objective:
+    def bounds(self, estimator: str) -> tuple[float, float]:
         prior, low, high = self.prior.build(), self.range.low, self.range.high
         if estimator == "map" and isinstance(prior, UniformPrior):
             low, high = max(low, prior.low), min(high, prior.high)
-        return modes.objective(bank, estimator, prior, low, high)
+        return low, high
+
+    def objective(self, bank: Bank, estimator: str) -> modes.Objective:
+        return modes.objective(bank, estimator, self.prior.build(), *self.bounds(estimator))
 
     def check(self, bank: Bank, most_items: int) -> None:
         prior = self.prior.build()

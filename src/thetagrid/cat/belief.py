@@ -1,0 +1,93 @@
+"""Each examinee's posterior, kept up to date for EAP and for the rules that integrate over θ."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from thetagrid.cat.lanes import STEP, Lanes, active, latest
+from thetagrid.cat.rig import Rig
+from thetagrid.compiled import inline
+from thetagrid.compiled.simd import aligned_zeros
+from thetagrid.compiled.steps import Step
+from thetagrid.irt import eap, models
+from thetagrid.irt.models import Items
+from thetagrid.simulation.scoring import Scoring, UniformPriorSettings
+
+
+class Belief(NamedTuple):
+    table: eap.Quadrature
+    weights: np.ndarray  # by lane and node
+    mass: np.ndarray  # their sum
+    mean: np.ndarray  # by items answered and lane
+    sd: np.ndarray
+
+
+@inline
+def _reset(lanes: Lanes, belief: Belief) -> int:
+    for lane in active(lanes):
+        belief.mass[lane] = 1.0
+        for node in range(len(belief.table.prior)):
+            belief.weights[lane, node] = belief.table.prior[node]
+    return 0
+
+
+@inline
+def _update(lanes: Lanes, belief: Belief) -> int:
+    step, mean, sd = latest(lanes), belief.mean[lanes.counts[STEP]], belief.sd[lanes.counts[STEP]]
+    for lane in active(lanes):
+        likelihood, weights = (
+            belief.table.likelihood[lanes.given[lane, step], lanes.answers[lane, step]],
+            belief.weights[lane],
+        )
+        belief.mass[lane], mean[lane], variance = eap.absorb(
+            weights, belief.mass[lane], likelihood, belief.table.nodes, weights
+        )
+        sd[lane] = math.sqrt(variance)
+    return 0
+
+
+def _track(rig: Rig, scoring: Scoring, steers: bool) -> Belief:
+    test, lanes = rig.test, rig.lanes
+    # Only a test that stops by this posterior's own SD is sure to stop before it gets narrow.
+    grid = scoring.nodes(rig.bank, test.longest, test.fewest, test.se if steers else None)
+    mean, sd = (lanes.theta, lanes.se) if steers else (np.zeros_like(lanes.theta), np.zeros_like(lanes.se))
+    mean[0], sd[0] = scoring.prior.build().mean, scoring.prior.build().sd
+    weights = aligned_zeros(rig.width, len(grid.nodes))
+    belief = Belief(eap.quadrature(rig.bank, grid), weights, np.ones(rig.width), mean, sd)
+    rig.program.start.append(Step(_reset, lanes, belief))
+    rig.program.estimate.append(Step(_update, lanes, belief))
+    return belief
+
+
+def posterior(rig: Rig) -> Belief:
+    return rig.shared("posterior", lambda: _track(rig, rig.test.scoring, rig.test.scoring.steering == "eap"))
+
+
+def likelihood(rig: Rig) -> Belief:
+    """The likelihood alone, over the stated grid or else over `scoring.range`."""
+    span = rig.test.scoring.grid or rig.test.scoring.range
+    flat = rig.test.scoring.model_copy(update={"prior": UniformPriorSettings(low=span.low, high=span.high)})
+    return rig.shared("likelihood", lambda: _track(rig, flat, steers=False))
+
+
+@inline
+def after_answer(
+    belief: Belief, lane: int, item: int, category: int, scratch: np.ndarray
+) -> tuple[float, float]:
+    """The mean and variance that one more answer would give."""
+    row = belief.table.likelihood[item, category]
+    _, mean, variance = eap.absorb(belief.weights[lane], belief.mass[lane], row, belief.table.nodes, scratch)
+    return mean, variance
+
+
+@inline
+def expected_variance(
+    belief: Belief, lane: int, items: Items, item: int, theta: float, scratch: np.ndarray, work: np.ndarray
+) -> float:
+    """The posterior variance after an item, averaged over its answers by their probabilities at `theta`."""
+    models.evaluate(items, item, theta, False, work)
+    variance = 0.0
+    for category in range(items.categories[item]):
+        variance += work[category, 0] * after_answer(belief, lane, item, category, scratch)[1]
+    return variance

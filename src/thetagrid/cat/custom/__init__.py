@@ -1,0 +1,1 @@
+"""Users' own criteria, stopping rules and metrics."""

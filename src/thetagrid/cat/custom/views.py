@@ -1,0 +1,161 @@
+"""What a user's function sees of an item and of a test."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import intrinsic, overload_method, register_model
+from numba.extending import models as data_models
+
+from thetagrid.cat.belief import Belief, posterior
+from thetagrid.cat.lanes import Lanes, fresh_key
+from thetagrid.cat.rig import Rig
+from thetagrid.compiled import OPTIONS, inline
+from thetagrid.irt import models
+from thetagrid.irt.eap import Quadrature
+from thetagrid.irt.models import LOGISTIC, Items, workspace
+from thetagrid.simulation import streams
+
+
+class Item(NamedTuple):
+    """Also has the methods `information(theta)` and `probability(category, theta)`."""
+
+    number: int  # its row in the bank, from 0
+    a: float
+    b: float
+    c: float
+    d: float
+    categories: int
+    bank: Items
+    work: np.ndarray
+
+
+class Test(NamedTuple):
+    """Also has the methods `item(step)` and `random(number)`."""
+
+    theta: float
+    se: float
+    length: int
+    max_items: int
+    items: np.ndarray
+    answers: np.ndarray
+    nodes: np.ndarray
+    posterior: np.ndarray
+    true_theta: float  # NaN until the test is over
+    key: np.uint64
+    source: "Viewer"
+
+
+class Viewer(NamedTuple):
+    items: Items
+    abcd: np.ndarray
+    work: np.ndarray
+    belief: Belief
+    # Copies, so that a function that writes to its arrays cannot corrupt the test.
+    record: np.ndarray
+    density: np.ndarray
+
+
+class _ViewType(types.NamedTuple):
+    """A numba type of our own, because methods given to named tuples would hide the fields of all others."""
+
+    @classmethod
+    def like(cls, named: Any) -> "_ViewType":
+        return cls(named.types, named.instance_class)
+
+
+register_model(_ViewType)(data_models.TupleModel)
+
+
+@intrinsic
+def _with_methods(_: Any, named: Any) -> Any:
+    return _ViewType.like(named)(named), lambda _, __, ___, arguments: arguments[0]
+
+
+def viewer(rig: Rig) -> Viewer:
+    bank, belief = rig.bank, posterior(rig)
+    abcd = np.column_stack(np.broadcast_arrays(bank.slope(), bank.difficulty(), 0.0, 1.0))
+    if (logistic := bank.items.family == LOGISTIC).any():
+        abcd[logistic] = bank.parameters[logistic, :4]
+    record, density = np.zeros((2, rig.test.longest), np.int64), np.zeros((2, len(belief.table.nodes)))
+    return Viewer(bank.items, abcd, workspace(bank.items), belief, record, density)
+
+
+@inline
+def item_view(source: Viewer, item: int) -> Item:
+    row = source.abcd[item]
+    return Item(
+        item, row[0], row[1], row[2], row[3], source.items.categories[item], source.items, source.work
+    )
+
+
+@inline
+def test_view(lanes: Lanes, source: Viewer, lane: int, length: int, true_theta: float) -> Test:
+    belief, items, answers = source.belief, source.record[0][:length], source.record[1][:length]
+    nodes, density, scale = source.density[0], source.density[1], 1.0 / belief.mass[lane]
+    for step in range(length):
+        items[step], answers[step] = lanes.given[lane, step], lanes.answers[lane, step]
+    for node in range(len(nodes)):
+        nodes[node], density[node] = belief.table.nodes[node], belief.weights[lane, node] * scale
+    theta, se, longest = lanes.theta[length, lane], lanes.se[length, lane], lanes.answers.shape[1]
+    return _with_methods(
+        Test(
+            theta,
+            se,
+            length,
+            longest,
+            items,
+            answers,
+            nodes,
+            density,
+            true_theta,
+            fresh_key(lanes, lane),
+            source,
+        )
+    )
+
+
+def _types() -> tuple[Any, Any]:
+    row, table, whole = np.zeros(2), np.zeros((2, 2)), np.zeros(2, np.int64)
+    items = Items(whole, whole, table)
+    belief = Belief(Quadrature(row, row, np.zeros((2, 2, 2))), table, row, table, table)
+    source = Viewer(items, table, table, belief, np.zeros((2, 2), np.int64), table)
+    test = Test(0.0, 0.0, 0, 0, whole, whole, row, row, 0.0, np.uint64(0), source)
+    item = Item(0, 0.0, 0.0, 0.0, 0.0, 0, items, table)
+    return _ViewType.like(numba.typeof(item)), _ViewType.like(numba.typeof(test))
+
+
+# The arguments of each kind of function, by name.
+CRITERION = dict(zip(("item", "test"), _types(), strict=True))
+OF_TEST = {"test": CRITERION["test"]}
+
+
+def _method(name: str) -> Any:
+    options = {"forceinline": True, **OPTIONS}
+    register = overload_method(_ViewType, name, jit_options=options, strict=False)
+    return lambda body: register(functools.wraps(body)(lambda *_: body))
+
+
+@_method("information")
+def _information(item: Item, theta: float) -> float:
+    return models.information(item.bank, item.number, float(theta), item.work)
+
+
+@_method("probability")
+def _probability(item: Item, category: int, theta: float) -> float:
+    models.evaluate(item.bank, item.number, float(theta), False, item.work)
+    return item.work[category, 0] if 0 <= category < item.categories else 0.0
+
+
+@_method("item")
+def _item(test: Test, step: int) -> Item:
+    if not -test.length <= step < test.length:
+        raise IndexError("test.item(step): no item has been given at that step")
+    return item_view(test.source, test.items[step])
+
+
+@_method("random")
+def _random(test: Test, number: int) -> float:
+    return streams.uniform(test.key, number + 2)

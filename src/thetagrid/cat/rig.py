@@ -1,0 +1,99 @@
+"""What a rule is given when it joins a test, and what it must provide."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from thetagrid.cat.lanes import Lanes
+from thetagrid.cat.loop import Program
+from thetagrid.errors import suggest
+from thetagrid.irt.bank import Bank
+from thetagrid.layout import Variable, label_text
+from thetagrid.simulation.examinees import Population
+from thetagrid.simulation.inputs import Inputs
+from thetagrid.simulation.scoring import Scoring
+from thetagrid.simulation.settings import SettingError, Settings
+
+Value = TypeVar("Value")
+ItemIds = tuple[Annotated[str, BeforeValidator(label_text)], ...]
+ANY_GROUP = -1
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What is known of a test before it is built."""
+
+    inputs: Inputs
+    bank: Bank
+    population: Population
+    scoring: Scoring
+    fewest: int
+    longest: int
+    se: float | None  # at which it stops
+    fixed_length: bool
+
+    @property
+    def shortest(self) -> int:
+        return self.longest if self.fixed_length else self.fewest
+
+    def rows(self, ids: tuple[str, ...], key: str) -> np.ndarray:
+        """Where the items that a setting lists stand in the bank."""
+        row_of = {id: row for row, id in enumerate(self.bank.ids)} if ids else {}
+        for place, id in enumerate(ids):
+            if id not in row_of:
+                raise SettingError(key, f"the bank has no item '{id}'. {suggest(id, row_of)}")
+            if id in ids[:place]:
+                raise SettingError(key, f"lists '{id}' twice.")
+        return np.array([row_of[id] for id in ids], dtype=np.int64)
+
+
+class Groups(NamedTuple):
+    """How content rules steer selection. Items with the same content areas form a group."""
+
+    of_item: np.ndarray
+    due: np.ndarray  # by lane: the one group to pick from, or ANY_GROUP
+    priority: np.ndarray  # by lane and group: weighs the criterion under ANY_GROUP; 0 closes a group
+
+
+@dataclass
+class Rig:
+    """A test being assembled, for one bank."""
+
+    test: Outline
+    lanes: Lanes
+    groups: Groups
+    recorded: np.ndarray  # the lengths at which estimates are reported
+    notes: dict[str, np.ndarray]  # each declared variable's row of `lanes.notes`
+    items_to_give: float  # roughly, before this bank is dropped; bounds what tables are worth
+    program: Program = field(default_factory=Program)
+    _shared: dict[Hashable, Any] = field(default_factory=dict)
+
+    @property
+    def bank(self) -> Bank:
+        return self.test.bank
+
+    @property
+    def width(self) -> int:
+        return len(self.lanes.active)
+
+    def shared(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        if key not in self._shared:
+            self._shared[key] = make()
+        return self._shared[key]
+
+
+class Rule(Settings):
+    """A table of the experiment file that takes part in the test."""
+
+    def check(self, test: Outline) -> None:
+        """Raise `SettingError` if the rule makes no sense for this test."""
+
+    def variables(self) -> tuple[Variable, ...]:
+        """What the rule notes of each finished test. The store gets its mean, by θ if it lies along θ."""
+        return ()
+
+    def install(self, rig: Rig) -> None:
+        """Add the rule's steps to `rig.program`."""

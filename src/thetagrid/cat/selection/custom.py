@@ -1,0 +1,43 @@
+"""Selection by a user's own criterion."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from thetagrid.cat.custom.function import UserFunction, custom_step
+from thetagrid.cat.custom.views import CRITERION, Viewer, item_view, test_view, viewer
+from thetagrid.cat.lanes import STEP, Lanes, active, is_ruled_out
+from thetagrid.cat.rig import Outline, Rig
+from thetagrid.cat.selection.criterion import Criterion
+from thetagrid.compiled.steps import Step
+
+
+def _scoring_with(criterion: Callable[..., Any]) -> Callable[..., int]:
+    def score(lanes: Lanes, source: Viewer, scores: np.ndarray) -> int:
+        for lane in active(lanes):
+            test = test_view(lanes, source, lane, lanes.counts[STEP], math.nan)
+            for item in range(scores.shape[1]):
+                if not is_ruled_out(lanes, lane, item):
+                    scores[lane, item] = criterion(item_view(source, item), test)
+                    if math.isnan(scores[lane, item]):
+                        raise ValueError("the selection criterion returned NaN")
+        return 0
+
+    return score
+
+
+class CustomCriterion(Criterion):
+    """The highest value of your own function."""
+
+    function: UserFunction
+    """Such as "rules.py:my_criterion", a function of (item, test)."""
+    needs_an_answer = False
+
+    def check(self, test: Outline) -> None:
+        self.function.compiled(test.inputs, CRITERION, "selection.function")
+
+    def scorer(self, rig: Rig, scores: np.ndarray) -> Step:
+        criterion = self.function.compiled(rig.test.inputs, CRITERION, "selection.function")
+        return custom_step(_scoring_with, criterion, rig.lanes, viewer(rig), scores)
