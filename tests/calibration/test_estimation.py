@@ -118,6 +118,19 @@ def test_estimates_and_errors_match_brute_force(fit, draw, case, slope_sd):
     np.testing.assert_allclose(errors, expected, rtol=3e-3, atol=1e-9)
 
 
+def test_sparse_answers_give_the_errors_that_dense_arithmetic_does(fit, draw, monkeypatch):
+    choices = draw(random_bank(1, 100, ["2PL"], spread=0.5), normal(2500), missing=0.92)
+    sparse = fit(choices, "2PL", standard_errors=True).covariances
+    monkeypatch.setattr("thetagrid.irt.calibration.uncertainty._SPARSE", 0)
+    np.testing.assert_allclose(sparse, fit(choices, "2PL", standard_errors=True).covariances, atol=1e-10)
+
+
+def test_an_item_unrelated_to_the_others_has_no_difficulty(fit):
+    choices = np.tile(reference_responses("calibration/2pl_responses.csv")[:400], (3, 1))
+    found = fit(np.column_stack([choices, np.arange(1200) < 400]).astype(np.int8), "2PL")
+    assert found.status == ["estimated"] * 20 + ["flat"]
+
+
 def test_a_long_sharp_test_gets_a_finer_grid(fit, draw):
     truth = random_bank(3, 120, ["GRM"], slope=2.5, spread=0.8)
     choices = draw(truth, normal(600))

@@ -19,6 +19,7 @@ class Status(StrEnum):
     ESTIMATED = "estimated"
     UNANSWERED = "unanswered"
     CONSTANT = "no variation"
+    FLAT = "flat"
     DIVERGED = "diverged"
     UNCONVERGED = "not converged"
 

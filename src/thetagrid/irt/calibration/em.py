@@ -5,6 +5,7 @@ origin and unit of a long test very slowly. Anderson (1965) mixing then extrapol
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,18 +16,24 @@ from thetagrid.irt.calibration import latent
 from thetagrid.irt.calibration.blocks import Block
 from thetagrid.irt.calibration.coding import Status
 from thetagrid.irt.calibration.expectation import Expectation, Logs, expect
+from thetagrid.irt.calibration.forms import Form
 from thetagrid.irt.calibration.maximisation import Evidence, maximise
 from thetagrid.irt.models import MISSING
 
-TOLERANCE = 1e-6
-STEEPEST_SLOPE = 20.0
+_TOLERANCE = 1e-6
+_STEEPEST_SLOPE = 20.0
 _LARGEST_VALUE = 200.0
+_FARTHEST = 1000.0
 _REACH = 6.0
 _FEWEST_NODES, _MOST_NODES = 61, 801
 _SPACING_IN_SDS = 1.3
 _NOBODY = 1e-10
 _MEMORY = 10
-_TOLERATED_LOSS = 0.01
+_TOLERATED_LOSS = 1e-4
+
+
+def _size(table: np.ndarray) -> np.ndarray:
+    return np.abs(table).max(axis=1)
 
 
 class Cycle(NamedTuple):
@@ -125,21 +132,25 @@ class Problem:
         self.blocks = [block for block in blocks if len(block.rows)]
         self.responses[:, items] = MISSING
 
+    def _items(self, test: Callable[[Form, np.ndarray], np.ndarray], vector: np.ndarray) -> np.ndarray:
+        return np.concatenate([block.rows[test(block.form, vector[block.places])] for block in self.blocks])
+
     def runaways(self, vector: np.ndarray) -> np.ndarray:
         """Items on their way to an infinite slope or intercept."""
-        found = []
-        for block in self.blocks:
-            values = vector[block.places]
-            steep = block.form.sharpest_step(values) > STEEPEST_SLOPE
-            found.append(block.rows[steep | (np.abs(values).max(axis=1) > _LARGEST_VALUE)])
-        return np.concatenate(found)
+        return self._items(
+            lambda form, values: (
+                (form.sharpest_step(values) > _STEEPEST_SLOPE) | (_size(values) > _LARGEST_VALUE)
+            ),
+            vector,
+        )
+
+    def flat(self, vector: np.ndarray, farthest: float) -> np.ndarray:
+        """Items whose slope is so near 0 that they have no location."""
+        return self._items(lambda form, values: _size(form.parameters(values)) > farthest, vector)
 
     def restless(self, change: np.ndarray) -> np.ndarray:
         """The items that move most."""
-        limit = change[: self.shape_start].max() / 10
-        return np.concatenate(
-            [block.rows[change[block.places].max(axis=1) >= limit] for block in self.blocks]
-        )
+        return self._items(lambda _, moves: _size(moves) >= change[: self.shape_start].max() / 10, change)
 
     def valid(self, vector: np.ndarray) -> bool:
         return all(block.form.valid(vector[block.places]).all() for block in self.blocks)
@@ -180,8 +191,11 @@ def solve(problem: Problem, vector: np.ndarray, max_cycles: int) -> Solution:
     mixer, last, cycles, overtime = _Mixer(), problem.cycle(vector), 1, False
     while True:
         change = np.abs(last.improved - vector)
-        settled = change.max() < TOLERANCE
+        settled = change.max() < _TOLERANCE
         failed, cause = problem.runaways(last.improved), Status.DIVERGED
+        if not len(failed):
+            # A slope may pass through 0 on its way, so until the end only an exact collapse counts.
+            failed, cause = problem.flat(last.improved, _FARTHEST if settled else 1e15), Status.FLAT
         if not (len(failed) or settled) and cycles >= max_cycles * (1 + overtime):
             failed, cause = problem.restless(np.ones_like(change) if overtime else change), Status.UNCONVERGED
             overtime = True
@@ -206,6 +220,10 @@ def _advance(
     leap = mixer.propose(vector, last.improved) - last.improved
     spent = 1
     if leap.any():
+        # Where cycles speed up, as on leaving a saddle, the point of least change lies behind.
+        change = last.improved - vector
+        if ((leap + change) * change).sum() < 0:
+            leap = -leap
         leap /= max(1.0, np.abs(leap).max())
         if problem.valid(proposal := last.improved + leap):
             cycle = problem.cycle(proposal)

@@ -27,6 +27,8 @@ def findings(fit: Fit, labels: Sequence[Sequence[str]], keys: np.ndarray) -> lis
 def _why_left_out(status: Status, tally: np.ndarray, labels: Sequence[str], key: int) -> str:
     if status == Status.UNANSWERED:
         return "nobody answered it"
+    if status == Status.FLAT:
+        return "its answers do not follow θ, so it has no difficulty"
     if status == Status.DIVERGED:
         return "its estimates run off to infinity (a prior on slopes may hold them)"
     if status == Status.UNCONVERGED:

@@ -6,7 +6,7 @@ polynomials that are orthonormal under that person's posterior.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from thetagrid.irt.models import MISSING
 _PEOPLE_AT_ONCE = 1000
 _HIGHEST_DEGREE = 12
 _NEGLIGIBLE_SHARE = 1e-4
+_SPARSE = 0.1  # the share of items answered, below which sparse products are the faster
 _DELTA = 1e-6
 
 
@@ -96,39 +97,59 @@ def _complete_information(
     return -(hessian + hessian.transpose(0, 2, 1)) / 2
 
 
-def observed_information(problem: Problem, vector: np.ndarray, evidence: list[Evidence]) -> np.ndarray:
+def _observed_information(problem: Problem, vector: np.ndarray, evidence: list[Evidence]) -> np.ndarray:
     """For the items' values, then for the latent shape."""
-    theta, people, items = problem.nodes, len(problem.responses), problem.shape_start
+    theta, people, shape = problem.nodes, len(problem.responses), slice(problem.shape_start, None)
     density = problem.density(vector)
     shape_scores = density.shape_scores(theta)
     information = np.zeros((len(vector), len(vector)))
-    information[items:, items:] = people * (shape_scores * np.exp(density.log_weights)) @ shape_scores.T
-    information[items:, items:] += np.eye(len(shape_scores))  # the prior's
+    information[shape, shape] = people * (shape_scores * np.exp(density.log_weights)) @ shape_scores.T
+    information[shape, shape] += np.eye(len(shape_scores))  # the prior's
     scores = []
     for block, probability, counts in evidence:
         cells = block.places[:, :, None], block.places[:, None, :]
         np.add.at(information, cells, _complete_information(block, vector, counts, theta))
         scores.append(aligned(block.form.scores(vector[block.places], probability, theta)))
-    complete = information.diagonal().copy()
+    negligible = _NEGLIGIBLE_SHARE * information.diagonal() / people
     logs = problem.tabulate(vector)[1]
     for first in range(0, people, _PEOPLE_AT_ONCE):
         responses = problem.responses[first : first + _PEOPLE_AT_ONCE]
-        # By person: the posterior, its last two polynomials, and the newest one times the posterior.
-        state, windows = aligned_zeros(4, len(responses), len(theta)), np.empty((len(responses), 2), np.int64)
-        state[2], weights = 1.0, state[3]
-        _posteriors(logs, responses, windows, state[0])
-        answers = [np.ascontiguousarray(responses[:, block.rows].T) for block in problem.blocks]
-        for _ in range(_HIGHEST_DEGREE):
-            _raise_degree(state, windows, aligned(theta))
-            term = np.zeros((len(information), len(responses)))
-            for block, given, table in zip(problem.blocks, answers, scores, strict=True):
-                _project(weights, windows, given, table, block.places, term)
-            term[items:] = shape_scores @ weights[:, : len(theta)].T
-            lost = term @ term.T
-            information -= lost
-            if (lost.diagonal() <= _NEGLIGIBLE_SHARE * complete * len(responses) / people).all():
-                break
+        terms = _score_terms(problem, logs, responses, scores, shape_scores, negligible)
+        if (responses != MISSING).mean() > _SPARSE:
+            for term in terms:
+                information -= term @ term.T
+        else:
+            from scipy import sparse
+
+            together = sparse.hstack([sparse.csr_array(term) for term in terms])
+            information -= (together @ together.T).toarray()
     return information
+
+
+def _score_terms(
+    problem: Problem,
+    logs: Logs,
+    responses: np.ndarray,
+    scores: list[np.ndarray],
+    shape_scores: np.ndarray,
+    negligible: np.ndarray,
+) -> Iterator[np.ndarray]:
+    """Each person's score along their polynomial of degree 1, 2, ..., by value and person."""
+    theta, people = problem.nodes, len(responses)
+    # By person: the posterior, its last two polynomials, and the newest one times the posterior.
+    state, windows = aligned_zeros(4, people, len(theta)), np.empty((people, 2), np.int64)
+    state[2], weights = 1.0, state[3]
+    _posteriors(logs, responses, windows, state[0])
+    answers = [np.ascontiguousarray(responses[:, block.rows].T) for block in problem.blocks]
+    for _ in range(_HIGHEST_DEGREE):
+        _raise_degree(state, windows, aligned(theta))
+        term = np.zeros((len(negligible), people))
+        for block, given, table in zip(problem.blocks, answers, scores, strict=True):
+            _project(weights, windows, given, table, block.places, term)
+        term[problem.shape_start :] = shape_scores @ weights[:, : len(theta)].T
+        yield term
+        if (np.einsum("vn,vn->v", term, term) <= negligible * people).all():
+            return
 
 
 def covariances(problem: Problem, vector: np.ndarray, evidence: list[Evidence]) -> list[np.ndarray]:
@@ -136,7 +157,7 @@ def covariances(problem: Problem, vector: np.ndarray, evidence: list[Evidence]) 
 
     They are NaN, or vast, where the data do not determine the item.
     """
-    information = observed_information(problem, vector, evidence)
+    information = _observed_information(problem, vector, evidence)
     information[np.diag_indices_from(information)] += 1e-9  # for the values of dropped items
     inverse = np.linalg.inv(information)
     found = []
