@@ -62,9 +62,10 @@ def write_administration(folder, panels, examinees):
             items = np.sort(
                 simulator.panels.items_on(int(own) - 1, simulator.panels.structure.routes[int(way) - 1])
             )
-            right = random.random(
-                (len(people), len(items))
-            ) < bank.take(items).probabilities(theta[people])[:, 1].T
+            right = (
+                random.random((len(people), len(items)))
+                < bank.take(items).probabilities(theta[people])[:, 1].T
+            )
             row = ",".join("%d" if given else "" for given in np.isin(np.arange(len(bank)), items))
             file.write(
                 "".join(

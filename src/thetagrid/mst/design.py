@@ -22,6 +22,7 @@ from thetagrid.mst.structure import Stages
 from thetagrid.simulation import exposure, recovery
 from thetagrid.simulation.design import Design, Simulator
 from thetagrid.simulation.distributions import AnyDistribution, Normal
+from thetagrid.simulation.examinees import ReplayedExaminees
 from thetagrid.simulation.inputs import Inputs
 from thetagrid.simulation.settings import SettingError, Settings, Theta
 
@@ -72,6 +73,11 @@ class MstDesign(Design):
         if self.reliability.retest and self.replays:
             raise SettingError("reliability.retest", "needs simulated examinees; recorded ones answer once.")
         return self
+
+    @property
+    def knows_abilities(self) -> bool:
+        """Recorded answers stand in for the truth in RMSE, but would flatter a reliability."""
+        return not isinstance(self.examinees, ReplayedExaminees) or self.examinees.file is not None
 
     def placement(self, inputs: Inputs, seed: int) -> Placement:
         bank = self.pools(inputs, seed).outline

@@ -79,9 +79,7 @@ def score_recorded(test: Administration, responses: Responses) -> tuple[Sitting,
     ]
     chosen = positions[match.route[fits]]
     source = Recorded(responses.categories, np.flatnonzero(fits))
-    return test.run(
-        source, match.panel[fits], chosen[:, 0], lambda at: chosen[at.persons, at.stage]
-    ), fits
+    return test.run(source, match.panel[fits], chosen[:, 0], lambda at: chosen[at.persons, at.stage]), fits
 
 
 def _warn(panels: Panels, match: Match, persons: np.ndarray) -> None:

@@ -36,6 +36,9 @@ METHODS = (
 )
 _DIMS = {"section": (), "panel": ("panel",), "route": ("panel", "route"), "module": ("panel", "module")}
 
+NEEDING_TRUTH = [
+    prefix + name for prefix in ("", "panel_", "route_") for name in ("true_reliability", "accuracy")
+]
 OTHERS = (
     Variable("reliability_error", "Coefficient minus the true reliability", ("coefficient",)),
     Variable("reliability_rmse", "Root mean squared error of the coefficient", ("coefficient",), "rms"),

@@ -1,0 +1,120 @@
+"""A multistage test's reliability coefficients, and how far they are from the truth."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+import xarray as xr
+
+from thetagrid.analysis import layout
+from thetagrid.analysis.content import Results, Section, Table
+from thetagrid.analysis.multistage import multistage_conditions
+from thetagrid.analysis.summary import summarise
+from thetagrid.tables import fixed
+
+ORDER = 37
+
+_MOST_CONDITIONS = 6
+_MOST_ROWS = 40
+_MOST_REPLICATIONS = 1000
+_COEFFICIENTS = {
+    "true_reliability": "True",
+    "method1": "Method 1",
+    "method1_extended": "Extended",
+    "method2": "Method 2",
+    "marginal": "Marginal",
+    "empirical": "Empirical",
+}
+_DECISIONS = {
+    "pass_rate": "Pass rate",
+    "accuracy": "Accuracy",
+    "accuracy_rudner": "Estimated accuracy",
+    "consistency": "Consistency",
+    "consistency_rudner": "Estimated consistency",
+}
+_BRACKETS = "Monte Carlo standard errors are in brackets, unless they round to 0."
+
+
+def build(results: Results) -> Section | None:
+    dataset = results.dataset
+    conditions, note = multistage_conditions(dataset, _MOST_CONDITIONS)
+    if not conditions:
+        return None
+    meanings = " ".join(
+        f"{short}: {layout.meaning_of(dataset, name)}." for name, short in _COEFFICIENTS.items()
+    )
+    parts = [_of_sections(results, "Reliability of the section", _COEFFICIENTS, meanings)]
+    if layout.has_results(dataset, "reliability_error"):
+        parts.append(_errors(results))
+    if layout.has_results(dataset, "accuracy_rudner"):
+        parts.append(
+            _of_sections(results, "Classification at the pass mark", _DECISIONS, "Estimates are Rudner's.")
+        )
+    parts += [_of_units(conditions, level, note) for level in ("route", "module")]
+    return Section("Reliability", parts)
+
+
+def _groupings(dataset: xr.Dataset) -> list[list[str]]:
+    """Every condition if they are few, and otherwise one factor at a time."""
+    factors = layout.varied(dataset, layout.factors_of(dataset))
+    if layout.count_levels(dataset, factors) <= _MOST_ROWS:
+        return [factors]
+    return [[name] for name in factors if dataset.sizes[name] <= _MOST_ROWS] or [[]]
+
+
+def _means(
+    results: Results, columns: Mapping[str, tuple[xr.Dataset, str]]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Tidy, and with a column of text for each heading."""
+    tables = []
+    for heading, (dataset, metric) in columns.items():
+        for by in _groupings(results.dataset):
+            table = summarise(dataset, metric, by, mapper=results.mapper).dropna(subset="mean")
+            levels = [{name: row[name] for name in by} for row in table.to_dict("records")]
+            named = table.assign(
+                condition=[layout.name_condition(each) or "all" for each in levels], column=heading
+            )
+            tables.append(named[["condition", "column", "mean", "mcse", "n"]])
+    data = pd.concat(tables, ignore_index=True)
+    cells = [
+        fixed(mean, 3) + (f" ({fixed(mcse, 3)})" if mcse >= 5e-4 else "")
+        for mean, mcse in data[["mean", "mcse"]].to_numpy()
+    ]
+    shown = data.assign(cell=cells).pivot(index="condition", columns="column", values="cell")
+    return data, shown.loc[data["condition"].unique(), data["column"].unique()].fillna("").reset_index()
+
+
+def _of_sections(results: Results, title: str, metrics: Mapping[str, str], note: str) -> Table:
+    columns = {short: (results.dataset, name) for name, short in metrics.items() if name in results.dataset}
+    return Table(title, *_means(results, columns), f"{_BRACKETS} {note}")
+
+
+def _errors(results: Results) -> Table:
+    named = _COEFFICIENTS | {"method2_examinees": "Method 2, own population"}
+    columns = {
+        short: (results.dataset.sel(coefficient=[name]), "reliability_error")
+        for name, short in named.items()
+        if name in results.dataset["coefficient"]
+    }
+    return Table("Each coefficient minus the true reliability", *_means(results, columns), _BRACKETS)
+
+
+def _of_units(conditions: Mapping[str, xr.Dataset], level: str, note: str) -> Table:
+    tables = []
+    for title, condition in conditions.items():
+        sample = condition.head({layout.REPLICATION: _MOST_REPLICATIONS})
+        shares = sample[f"{level}_share"].mean(layout.REPLICATION).to_series().dropna()
+        shares = shares[shares.index.isin(shares.nlargest(_MOST_ROWS).index)]
+        table = pd.DataFrame({"condition": title, level: shares.index, "Share": shares.to_numpy()})
+        for name, short in _COEFFICIENTS.items():
+            if f"{level}_{name}" in sample:
+                values = sample[f"{level}_{name}"].sel({level: shares.index}).transpose(..., level).values
+                table[short] = pd.DataFrame(values.reshape(-1, len(shares))).median().to_numpy()
+        tables.append(table if title else table.drop(columns="condition"))
+    data = pd.concat(tables, ignore_index=True).dropna(axis=1, how="all")
+    shown = data.apply(
+        lambda column: column.map(lambda value: fixed(value, 3)) if column.dtype.kind == "f" else column
+    )
+    medians = (
+        "Medians over panels and replications, because Method 1 has no stable mean where examinees are few."
+    )
+    return Table(f"Reliability by {level}", data, shown, medians + note)
