@@ -28,7 +28,7 @@ def diagrams(conditions: Mapping[str, xr.Dataset]) -> Figure:
     )
     for place, (title, means) in enumerate(conditions.items(), 1):
         axis = figure.add_subplot(rows, columns, place)
-        axis.set_title(style.wrapped(title, 60))
+        axis.set_title(style.wrapped(title, 60), loc="left", fontweight="bold")
         axis.set_ylim(-tallest / 2, tallest / 2)
         _diagram(axis, means)
     return figure
@@ -69,7 +69,7 @@ def _diagram(axis: Axes, means: xr.Dataset) -> None:
     stages = range(1, stage.max() + 1)
     axis.set(xlim=(0.65, stage.max() + 0.35), yticks=[])
     axis.set_xticks(stages, [f"Stage {number}" for number in stages])
-    axis.tick_params(length=0)
+    axis.tick_params(length=0, labeltop=True, labelbottom=False, labelcolor="#666666")
     axis.grid(False)
     axis.spines[:].set_visible(False)
 

@@ -204,7 +204,7 @@ def _on_routes(adaptive: xr.Dataset) -> Iterator[Finding]:
         all((step < 0).all() for step in steps),
         f"{listed(modules, 'module')} [.82, .69, .66, .64, .62]",
     )
-    for kind, names, published in (("primary", PRIMARY, ".13, .11"), ("secondary", SECONDARY, ".71, 1.07")):
+    for kind, names, published in (("primary", PRIMARY, ".11, .12"), ("secondary", SECONDARY, ".71, 1.07")):
         gain = (extended - first).sel(route=names)
         yield Finding(
             f"On the {kind} routes Method 1 extended is at least .05 above Method 1",

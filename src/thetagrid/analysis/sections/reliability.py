@@ -9,7 +9,7 @@ from thetagrid.analysis import layout
 from thetagrid.analysis.content import Results, Section, Table
 from thetagrid.analysis.multistage import multistage_conditions
 from thetagrid.analysis.summary import summarise
-from thetagrid.tables import fixed
+from thetagrid.tables import fixed, label
 
 ORDER = 37
 
@@ -65,14 +65,16 @@ def _means(
     results: Results, columns: Mapping[str, tuple[xr.Dataset, str]]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Tidy, and with a column of text for each heading."""
-    tables = []
+    tables, groupings = [], _groupings(results.dataset)
     for heading, (dataset, metric) in columns.items():
-        for by in _groupings(results.dataset):
+        for by in groupings:
             table = summarise(dataset, metric, by, mapper=results.mapper).dropna(subset="mean")
             levels = [{name: row[name] for name in by} for row in table.to_dict("records")]
-            named = table.assign(
-                condition=[layout.name_condition(each) or "all" for each in levels], column=heading
-            )
+            names = [
+                layout.name_condition(own) if len(by) == 1 else ", ".join(map(label, own.values()))
+                for own in levels
+            ]
+            named = table.assign(condition=[name or "all" for name in names], column=heading)
             tables.append(named[["condition", "column", "mean", "mcse", "n"]])
     data = pd.concat(tables, ignore_index=True)
     cells = [

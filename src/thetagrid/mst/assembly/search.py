@@ -1,8 +1,8 @@
 """Assembly in two steps, because one program for many panels would take the solver hours.
 
 First the bank is divided among the slots, with all versions of a slot taken together. Then each slot's
-share is split into modules that match its mean, so the last panel is as good as the first. Only if that
-runs into a dead end are all modules solved for at once.
+share is split into modules that match its mean, and the last, which get the leftovers, are evened out. Only
+if that runs into a dead end are all modules solved for at once.
 """
 
 import logging
@@ -14,6 +14,8 @@ from thetagrid.mst.assembly.problem import Place, Problem
 from thetagrid.mst.assembly.program import Need, fill
 from thetagrid.simulation.settings import SettingError
 
+_ALIKE = 0.025
+_MOST_PARTNERS = 3
 _LARGEST_JOINT_PROGRAM = 3_000_000
 
 
@@ -24,6 +26,7 @@ def assemble(problem: Problem) -> list[list[list[int]]]:
     )
     slots = range(len(problem.lengths))
     shares = _solved(problem, [_whole_bank(problem, slot, None) for slot in slots])
+    goals = [_mean_module(problem, slot, shares[slot]) for slot in slots]
     built: dict[Place, np.ndarray] = {}
     for version, slot in problem.places:
         attempts = (
@@ -33,6 +36,7 @@ def assemble(problem: Problem) -> list[list[list[int]]]:
             built = _after_dead_end(problem, (version, slot), built)
             break
         built[version, slot], shares[slot] = taken[0], np.maximum(shares[slot] - taken[0], 0)
+    _even_out(problem, built, goals)
     return [[np.flatnonzero(built[v, slot]).tolist() for slot in slots] for v in range(problem.versions)]
 
 
@@ -41,13 +45,39 @@ def _whole_bank(problem: Problem, slot: int, version: int | None) -> Need:
     return Need(slot, version, 0 * most, most, problem.targets[slot], problem.counts[slot])
 
 
+def _mean_module(problem: Problem, slot: int, taken: np.ndarray) -> np.ndarray:
+    """The information of a module of the average among these items."""
+    total = (problem.information[slot] * taken[:, None]).sum(axis=0)
+    return np.maximum(total / taken.sum() * problem.lengths[slot], 1e-9)
+
+
+def _even_out(problem: Problem, built: dict[Place, np.ndarray], goals: Sequence[np.ndarray]) -> None:
+    """Rebuild each module that is far from its slot's mean, together with another version."""
+
+    def distance(slot: int, taken: np.ndarray) -> float:
+        return np.abs(_mean_module(problem, slot, taken) / goals[slot] - 1).max()
+
+    for version, slot in reversed(problem.places):
+        for partner in [other for other in range(problem.versions) if other != version][:_MOST_PARTNERS]:
+            if distance(slot, built[version, slot]) <= _ALIKE:
+                break
+            pair = [(version, slot), (partner, slot)]
+            rest = {place: taken for place, taken in built.items() if place not in pair}
+            needs = [_whole_bank(problem, slot, own)._replace(goal=goals[slot]) for own, _ in pair]
+            found, before = (
+                fill(problem, needs, rest).taken,
+                max(distance(slot, built[place]) for place in pair),
+            )
+            if found is not None and max(distance(slot, taken) for taken in found) < before:
+                built.update(zip(pair, found, strict=True))
+
+
 def _widening(
     problem: Problem, version: int, slot: int, shares: np.ndarray, built: dict[Place, np.ndarray]
 ) -> Iterator[Need]:
     """The slot's own share; then also what no slot has claimed; then the whole bank."""
     share, left, anywhere = shares[slot], problem.versions - version, _whole_bank(problem, slot, version)
-    mean = (problem.information[slot] * share[:, None]).sum(axis=0) / share.sum() * problem.lengths[slot]
-    anywhere = anywhere._replace(goal=np.maximum(mean, 1e-9))
+    anywhere = anywhere._replace(goal=_mean_module(problem, slot, share))
     # What this module leaves of each content area must suit those that follow.
     stock = np.array([share[members].sum() for members in problem.areas.values()])
     least, most = anywhere.counts.T
