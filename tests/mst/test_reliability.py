@@ -173,7 +173,12 @@ def test_panels_may_name_their_modules_differently(programme):
         **programme.bank.labels,
         "module": tuple(name if "|" in panel else f"{panel}_{name}" for panel, name in places),
     }
-    ours = values(thetagrid.reliability(replace(programme.bank, labels=labels), forbid=["A_S2E:A_S3H"]))
+    bank, stages = (
+        replace(programme.bank, labels=labels),
+        "S1M/A_S2E,A_S2H,B_S2E,B_S2H/A_S3E,A_S3H,B_S3E,B_S3H",
+    )
+    ours = values(thetagrid.reliability(bank, stages=stages, forbid=["A_S2E:A_S3H"]))
+    assert values(thetagrid.reliability(bank))["route", :, "method2"].size == 8
     plain = values(thetagrid.reliability(programme.bank, forbid=["S2E:S3H"]))
     assert ours["route", "B/S1M-B_S2H-B_S3E", "method2"] == plain["route", "B/S1M-S2H-S3E", "method2"]
     assert ours["section", "all", "method2"] == pytest.approx(plain["route", :, "method2"].mean())

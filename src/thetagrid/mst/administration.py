@@ -15,7 +15,7 @@ from thetagrid.mst.panels import Panels
 from thetagrid.mst.points import ScoreTables
 from thetagrid.mst.record import Contents, Record, new_record, replay_module, simulate_module
 from thetagrid.mst.structure import FORBIDDEN
-from thetagrid.simulation.pools import Truth
+from thetagrid.simulation.answers import AnswerTable
 from thetagrid.simulation.scoring import Scoring
 
 _BATCH = 4096
@@ -38,7 +38,7 @@ Router = Callable[[Progress], np.ndarray]
 
 
 class Simulated(NamedTuple):
-    truth: Truth
+    table: AnswerTable
     theta: np.ndarray
     keys: np.ndarray
 
@@ -147,8 +147,12 @@ class Administration:
         if isinstance(source, Recorded):
             replay_module(record, stage, modules, self.contents, source.answers, source.rows[persons])
         else:
-            theta, keys, work = source.theta[persons], source.keys[persons], workspace(source.truth.items)
-            simulate_module(record, stage, modules, self.contents, source.truth, theta, keys, work)
+            theta, keys, work = (
+                source.theta[persons],
+                source.keys[persons],
+                workspace(source.table.truth.items),
+            )
+            simulate_module(record, stage, modules, self.contents, source.table, theta, keys, work)
 
     def _estimate(self, record: Record, stage: int, panel: np.ndarray, path: np.ndarray) -> np.ndarray:
         reported = self.interim is self.final or stage + 1 == len(self.structure.stages)

@@ -6,7 +6,7 @@ import numpy as np
 
 from thetagrid.compiled import kernel, unsigned
 from thetagrid.irt.models import MISSING
-from thetagrid.simulation.pools import Truth, answer
+from thetagrid.simulation.answers import AnswerTable, quick_answer
 
 
 class Record(NamedTuple):
@@ -42,7 +42,7 @@ def simulate_module(
     stage: int,
     modules: np.ndarray,
     contents: Contents,
-    truth: Truth,
+    truth: AnswerTable,
     theta: np.ndarray,
     keys: np.ndarray,
     work: np.ndarray,
@@ -55,7 +55,7 @@ def simulate_module(
         ]:
             item = unsigned(member)
             category = unsigned(
-                answer(truth, unsigned(contents.rows[item]), theta[person], keys[person], work)
+                quick_answer(truth, unsigned(contents.rows[item]), theta[person], keys[person], work)
             )
             given[step], answers[step] = item, category
             step, score = unsigned(step + 1), score + contents.points[item, category]

@@ -9,6 +9,7 @@ from thetagrid.mst import variables
 from thetagrid.mst.administration import Administration, Recorded, Router, Simulated, Sitting
 from thetagrid.mst.coefficients import Coefficients, Sample, sample_free, sums_by
 from thetagrid.simulation import exposure, recovery, streams
+from thetagrid.simulation.answers import answer_table
 from thetagrid.simulation.inputs import Inputs
 
 if TYPE_CHECKING:
@@ -32,8 +33,9 @@ class Prepared:
     def __init__(self, design: "MstDesign", inputs: Inputs, seed: int, replication: int) -> None:
         self.design, self.seed, self.replication = design, seed, replication
         self.population, self.panels = design.population(inputs, seed), design.panels(inputs, seed)
-        self.pool = design.pools(inputs, seed).draw(replication)
-        self.test = Administration(self.pool.bank, self.panels, design.scoring)
+        pool = design.pools(inputs, seed).draw(replication)
+        self.answers = answer_table(pool.truth)
+        self.test = Administration(pool.bank, self.panels, design.scoring)
         self.router = design.routing.router(self.test, self._pilot)
 
     def _pilot(self, router: Router) -> Sitting:
@@ -45,7 +47,7 @@ class Prepared:
         persons = np.arange(len(theta))
         keys = streams.branch(streams.stream(self.seed, "pilot"), persons)
         start = persons % len(self.panels.structure.stages[0])
-        return self.test.run(Simulated(self.pool.truth, theta, keys), persons // each, start, router)
+        return self.test.run(Simulated(self.answers, theta, keys), persons // each, start, router)
 
     @cached_property
     def sample_free(self) -> Coefficients:
@@ -93,7 +95,7 @@ class MstSimulator:
         lots = keys(streams.stream(self.seed, "panels"))
         start = _among(len(self.panels.structure.stages[0]), lots, 1)
         if self.population.recorded is None or self.open_slots is None:
-            source = Simulated(prepared.pool.truth, theta.ravel(), keys(self.pools.answer_stream))
+            source = Simulated(prepared.answers, theta.ravel(), keys(self.pools.answer_stream))
             return prepared.test.run(source, _among(len(self.panels), lots, 0), start, prepared.router)
         rows = np.tile(persons, len(replications))
         usable = self.open_slots.any(axis=2).cumsum(axis=1, dtype=np.int32)[rows]

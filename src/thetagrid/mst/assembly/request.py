@@ -9,7 +9,6 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from thetagrid.errors import suggest
-from thetagrid.formats.cells import split_list
 from thetagrid.irt.bank import Bank
 from thetagrid.mst.assembly.problem import Problem
 from thetagrid.mst.panels import Placement
@@ -99,8 +98,8 @@ class Assembly(Shape):
         row = {name: position for position, name in enumerate(bank.ids)}
         enemies = {
             (min(item, row[name]), max(item, row[name]))
-            for item, cell in enumerate(bank.labels.get("enemies", ()))
-            for name in split_list(cell)
+            for item, names in enumerate(bank.listed("enemies"))
+            for name in names
             if row.get(name, item) != item
         }
         return Problem(

@@ -113,7 +113,9 @@ def _solved(problem: Problem, needs: Sequence[Need]) -> np.ndarray:
         raise SettingError(
             "assembly", f"the solver neither found panels nor ruled them out. Relax one of: {named}."
         )
-    raise _conflict(problem, needs, {}, "no set of modules")
+    # A slot with one version is a module, to which every constraint can be applied.
+    exact = [need._replace(version=0) for need in needs] if problem.versions == 1 else needs
+    raise _conflict(problem, exact, {}, "no set of modules")
 
 
 def _conflict(
