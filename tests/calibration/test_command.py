@@ -168,6 +168,7 @@ def test_a_graded_item_without_its_middle_score_keeps_the_others_in_order(save):
         (["--model", "Q1=grm"], "'Q2' has no model"),
         (["--key", "ABC"], "3 answers for 12 items"),
         (["--key", "1" * 12], "the key of item 'Q1' is '1', but the options are A, B, C, D"),
+        (["--key", "Q1=-"], "no item has a right answer"),
         (["--key", "Q77=A"], "'Q77' is not an item"),
         (["--key", "absent.csv"], "absent.csv: cannot be read"),
         (["--options", "A,B,C"], "add it to --options"),

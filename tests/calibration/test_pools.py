@@ -201,6 +201,10 @@ def test_the_steepest_category_can_serve_as_the_key():
         ({"calibration": {"sample": {"n": 2}}}, "calibration: in replication 1"),
         ({"calibration": {"model": "3pl", "link": "mean-sigma"}}, "use stocking-lord"),
         ({"calibration": {}, "pool": {"min_peak": 0.2}}, "pool.size: is required"),
+        (
+            {"bank": {"generator": "factor", "fresh": True}, "calibration": {"once": True}},
+            "once: cannot hold",
+        ),
         ({"pool": {"min_peak": 9}}, "pool: no item qualifies"),
         ({"pool": {"items": 9, "size": 5}}, "pool.items: cannot exceed"),
     ],
@@ -217,3 +221,18 @@ def test_the_template_finds_nominal_tests_shorter(cli, tmp_path):
     nominal, keyed = means.sel(model="nominal"), means.sel(model="keyed")
     assert (nominal.mean_items < keyed.mean_items).all()
     assert abs(nominal.rmse - keyed.rmse).max() < 0.03
+
+
+def test_a_multistage_test_can_run_on_estimates():
+    def rmse(**tables):
+        bank = {"generator": "panels", "structure": "1-2-2"}
+        experiment = load_experiment({"kind": "mst", "bank": bank, "examinees": {"n": 2000}} | tables)
+        return (
+            experiment.condition(0)
+            .design.simulator(experiment.inputs, 0)
+            .simulate(range(1, 3))["rmse"]
+            .mean()
+        )
+
+    known, large, small = rmse(), *(rmse(calibration={"sample": {"n": n}}) for n in (2000, 100))
+    assert known < large < small < 1.4 * known

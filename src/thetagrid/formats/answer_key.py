@@ -49,7 +49,10 @@ def read_key(key: KeyLike, items: Sequence[str]) -> list[str]:
             "Write - for an item that has none, and --ignore a column that is not an item."
         )
     texts = ["" if value is None else str(value).strip() for value in given]
-    return ["" if text == "-" or is_blank(text) else option_label(text) for text in texts]
+    keys = ["" if text == "-" or is_blank(text) else option_label(text) for text in texts]
+    if not any(keys):
+        raise InputError(f"{place}: no item has a right answer.")
+    return keys
 
 
 def _from_text(text: str, count: int) -> list:

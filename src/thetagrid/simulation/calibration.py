@@ -76,7 +76,9 @@ class Calibration(Settings):
                 keys[item] = _places(truth, item).argmax()
         return keys
 
-    def check(self, truth: Bank, people: int) -> None:
+    def check(self, truth: Bank, people: int, truth_varies: bool) -> None:
+        if self.once and truth_varies:
+            raise SettingError("calibration.once", "cannot hold, because each replication has its own bank.")
         if people * len(truth) > _MOST_ANSWERS:
             raise SettingError("calibration.sample", f"would give more than {_MOST_ANSWERS:,} answers.")
         unkeyed = (self.keys(truth) == NO_KEY) & (truth.categories > 2)

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from thetagrid.formats.cells import split_list
 from thetagrid.irt.bank import Bank
 from thetagrid.simulation.generators import ItemCount
 from thetagrid.simulation.scoring import Interval
@@ -119,7 +118,7 @@ def _renamed(bank: Bank, copy: np.ndarray, numbered: bool) -> Bank:
         for original, name in zip(bank.ids, ids, strict=True):
             names_of.setdefault(original, []).append(name)
         labels["enemies"] = tuple(
-            "|".join(name for enemy in split_list(cell) for name in names_of.get(enemy, ()))
-            for cell in labels["enemies"]
+            "|".join(name for enemy in enemies for name in names_of.get(enemy, ()))
+            for enemies in bank.listed("enemies")
         )
     return replace(bank, ids=ids, labels=labels)

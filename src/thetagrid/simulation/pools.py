@@ -12,8 +12,9 @@ from thetagrid.formats.cells import some
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.grid import NormalPrior
 from thetagrid.simulation import streams
+from thetagrid.simulation.banks import BankSource
 from thetagrid.simulation.calibration import Calibration, Sample, with_stand_ins
-from thetagrid.simulation.examinees import AnyExaminees, Population, ReplayedExaminees
+from thetagrid.simulation.examinees import AnyExaminees, Examinees, Population, ReplayedExaminees
 from thetagrid.simulation.generators import AnyBank
 from thetagrid.simulation.inputs import Inputs
 from thetagrid.simulation.picking import Picking
@@ -22,6 +23,7 @@ from thetagrid.simulation.truth import ItemPool, Truth, answer
 
 __all__ = ["ItemPool", "PoolSettings", "Pools", "Truth", "answer"]
 
+_log = logging.getLogger("thetagrid")
 _POOLS_KEPT = 1024
 _SECONDS_PER_CALIBRATED_ANSWER = 2e-7
 
@@ -40,19 +42,11 @@ class Pools:
 @dataclass(frozen=True)
 class _Job:
     key: Hashable
-    run: Callable[[], Any] = field(compare=False)
+    replication: int
+    make: Callable[[int], Any] = field(compare=False)
 
-
-def _shared(inputs: Inputs, key: Hashable, replication: int, make: Callable[[], Any]) -> Any:
-    """Make once what several conditions need. The first replication's is kept; of the others, the latest."""
-    if replication == 1:
-        return inputs.remember(key, make)
-    recent = inputs.remember("recent pools", lambda: functools.lru_cache(_POOLS_KEPT)(lambda job: job.run()))
-    return recent(_Job((key, replication), make))
-
-
-def _text(*tables: Settings | None) -> tuple[str, ...]:
-    return tuple(table.model_dump_json(serialize_as_any=True) if table else "" for table in tables)
+    def run(self) -> Any:
+        return self.make(self.replication)
 
 
 class PoolSettings(Settings):
@@ -64,84 +58,100 @@ class PoolSettings(Settings):
     examinees: AnyExaminees
 
     def pools(self, inputs: Inputs, seed: int) -> Pools:
-        calibration, truth = self.calibration, self.bank.draw(inputs, seed, 1)
-        varies = self.bank.varies or bool(calibration and not calibration.once)
-        self._check(truth, varies)
-        people = sum(group.size for group, _ in self._groups(inputs, seed, truth))
-        if calibration:
-            calibration.check(truth, people)
-        joining = self.examinees if calibration and calibration.with_examinees else None
-        key = (seed, *_text(self.bank, calibration, joining))
-
-        def build(replication: int) -> ItemPool:
-            truth = self.bank.draw(inputs, seed, replication)
-            pool, rows = ItemPool.known(truth), np.arange(len(truth))
-            if calibration:
-                pool, rows = _shared(
-                    inputs,
-                    ("calibration", key),
-                    replication,
-                    lambda: calibration.pool(
-                        truth, self._sample(inputs, seed, truth, replication), replication
-                    ),
-                )
-            if len(rows) < len(truth):
-                self._report_losses(inputs, key, truth, rows, replication)
-            return self.pool.pick(pool, truth, varies) if self.pool else with_stand_ins(pool, rows, truth)
-
-        def draw(replication: int) -> ItemPool:
-            replication = replication if varies else 1
-            if self.pool is None:
-                return build(replication)
-            return _shared(inputs, ("pool", key, self.pool), replication, lambda: build(replication))
-
-        seconds = _SECONDS_PER_CALIBRATED_ANSWER * people * len(truth)
-        outline = draw(1).bank if calibration or self.pool else truth
-        return Pools(draw, varies, outline, self._answer_stream(inputs, seed), seconds)
-
-    def _check(self, truth: Bank, varies: bool) -> None:
-        if self.pool:
-            self.pool.check(truth, varies)
-        if self.calibration is None:
-            if "OGIVE" in truth.models:
-                raise SettingError("calibration", "is required: normal ogive items only generate answers.")
-        elif isinstance(self.examinees, ReplayedExaminees):
+        if self.calibration and isinstance(self.examinees, ReplayedExaminees):
             raise SettingError(
                 "calibration", "needs simulated examinees. For recorded answers, use `thetagrid calibrate`."
             )
-        elif self.calibration.once and self.bank.varies:
-            raise SettingError("calibration.once", "cannot hold, because each replication has its own bank.")
+        joining = self.examinees if self.calibration and self.calibration.with_examinees else None
+        supply = _Supply(inputs, seed, self.bank, self.calibration, joining, self.pool)
+        return inputs.remember(("pools", supply.key, self.pool), supply.pools)
 
-    def _answer_stream(self, inputs: Inputs, seed: int) -> np.ndarray:
-        return streams.stream(seed, "answers", self.bank.stream_name(inputs))
 
-    def _groups(self, inputs: Inputs, seed: int, truth: Bank) -> list[tuple[Population, np.ndarray]]:
-        """The people who are calibrated on, with the streams of their answers."""
-        if self.calibration is None:
-            return []
-        groups = [(self.calibration.sample, int(streams.stream(seed, "calibration sample")[0]))]
-        groups += [(self.examinees, seed)] * self.calibration.with_examinees
-        return [
-            (people.population(inputs, own, truth, NormalPrior()), self._answer_stream(inputs, own))
-            for people, own in groups
-        ]
+@dataclass(frozen=True)
+class _Supply:
+    """The way from true items to a test's: calibrated, then picked."""
 
-    def _sample(self, inputs: Inputs, seed: int, truth: Bank, replication: int) -> Sample:
-        only, groups = range(replication, replication + 1), self._groups(inputs, seed, truth)
-        keys = [
-            streams.branch(streams.by_replication(stream, only), np.arange(group.size))
-            for group, stream in groups
-        ]
-        return Sample(np.hstack([group.abilities(only) for group, _ in groups])[0], np.hstack(keys)[0])
+    inputs: Inputs
+    seed: int
+    source: BankSource
+    calibration: Calibration | None
+    joining: Examinees | None  # examinees who are part of the calibration sample
+    picking: Picking | None
 
-    def _report_losses(
-        self, inputs: Inputs, key: Hashable, truth: Bank, rows: np.ndarray, replication: int
-    ) -> None:
-        """Once for each calibration, since a small sample loses items in most replications."""
-        lost = [truth.ids[item] for item in np.setdiff1d(np.arange(len(truth)), rows)]
-        fate = "left out of the pool" if self.pool else "replaced by copies of the nearest items"
-        message = (
-            f"In replication {replication}, {len(lost)} of {len(truth)} items could not be calibrated "
-            f"({some(lost)}). In every replication, such items are {fate}."
+    @functools.cached_property
+    def key(self) -> Hashable:
+        """All that a calibration depends on."""
+        tables = self.source, self.calibration, self.joining
+        return self.seed, *(table and table.model_dump_json(serialize_as_any=True) for table in tables)
+
+    @property
+    def varies(self) -> bool:
+        return self.source.varies or bool(self.calibration and not self.calibration.once)
+
+    def pools(self) -> Pools:
+        truth, people = self._truth(1), 0
+        if self.picking:
+            self.picking.check(truth, self.varies)
+        if self.calibration:
+            people = sum(group.size for group, _ in self._groups(self.calibration))
+            self.calibration.check(truth, people, self.source.varies)
+        elif "OGIVE" in truth.models:
+            raise SettingError("calibration", "is required: normal ogive items only generate answers.")
+        seconds = _SECONDS_PER_CALIBRATED_ANSWER * people * len(truth)
+        return Pools(self._draw, self.varies, self._draw(1).bank, self._answer_stream(self.seed), seconds)
+
+    def _truth(self, replication: int) -> Bank:
+        return self.source.draw(self.inputs, self.seed, replication)
+
+    def _answer_stream(self, seed: int) -> np.ndarray:
+        return streams.stream(seed, "answers", self.source.stream_name(self.inputs))
+
+    def _shared(self, what: Hashable, replication: int, make: Callable[[int], Any]) -> Any:
+        """Make once what several conditions need. The first replication's is kept; of others, the latest."""
+        if replication == 1:
+            return self.inputs.remember((what, self.key), lambda: make(1))
+        recent = self.inputs.remember("recent pools", lambda: functools.lru_cache(_POOLS_KEPT)(_Job.run))
+        return recent(_Job((what, self.key), replication, make))
+
+    def _draw(self, replication: int) -> ItemPool:
+        replication = replication if self.varies else 1
+        if self.picking or self.calibration:
+            return self._shared(("pool", self.picking), replication, self._build)
+        return ItemPool.known(self._truth(replication))
+
+    def _build(self, replication: int) -> ItemPool:
+        truth = self._truth(replication)
+        pool, rows = ItemPool.known(truth), np.arange(len(truth))
+        if self.calibration:
+            calibrate = functools.partial(self._calibrate, self.calibration, truth)
+            pool, rows = self._shared("calibration", replication, calibrate)
+        return (
+            self.picking.pick(pool, truth, self.varies) if self.picking else with_stand_ins(pool, rows, truth)
         )
-        inputs.remember(("losses", key), lambda: logging.getLogger("thetagrid").warning(message))
+
+    def _groups(self, calibration: Calibration) -> list[tuple[Population, np.ndarray]]:
+        """The people who are calibrated on, with the streams of their answers."""
+        groups = [(calibration.sample, int(streams.stream(self.seed, "calibration sample")[0]))]
+        if self.joining:
+            groups.append((self.joining, self.seed))
+        return [
+            (people.population(self.inputs, seed, self._truth(1), NormalPrior()), self._answer_stream(seed))
+            for people, seed in groups
+        ]
+
+    def _calibrate(
+        self, calibration: Calibration, truth: Bank, replication: int
+    ) -> tuple[ItemPool, np.ndarray]:
+        only, theta, keys = range(replication, replication + 1), [], []
+        for group, stream in self._groups(calibration):
+            theta.append(group.abilities(only)[0])
+            keys.append(streams.branch(streams.by_replication(stream, only)[0], np.arange(group.size)))
+        pool, rows = calibration.pool(truth, Sample(np.concatenate(theta), np.concatenate(keys)), replication)
+        if lost := [truth.ids[item] for item in np.setdiff1d(np.arange(len(truth)), rows)]:
+            message = (
+                f"In replication {replication}, {len(lost)} of {len(truth)} items could not be calibrated "
+                f"({some(lost)}). In every replication, other items take their place."
+            )
+            # Said once, since a small sample loses items in most replications.
+            self.inputs.remember(("losses", self.key), lambda: _log.warning(message))
+        return pool, rows

@@ -171,6 +171,7 @@ def _on_designs(means: xr.Dataset, effects: pd.DataFrame) -> Iterator[Finding]:
         low, rest = (
             by_theta.where(side).mean("theta") for side in (by_theta.theta <= -1, by_theta.theta > -1)
         )
+        direction = "shorter" if (further > 0).all() else "longer" if (further < 0).all() else "either way"
         claims = {
             "Nominal tests are shorter than the 3PL's": (
                 (saved["mean_items"] > 0).all(),
@@ -187,7 +188,7 @@ def _on_designs(means: xr.Dataset, effects: pd.DataFrame) -> Iterator[Finding]:
             ),
             "Category information shortens nominal tests further": (
                 (further > 0).all(),
-                f"it changes their length by {_span(-further)} items",
+                f"they are {_span(abs(further))} items {direction}",
             ),
             "Only with it are they significantly shorter than the 3PL's": (
                 significant["nrm", "items"] < 0.5 < significant["nrm-category", "items"],

@@ -1,7 +1,7 @@
 """Samejima's normal ogive graded model: P(X ≥ k) = Φ(a (θ - b_k)). Parameters: a, then the thresholds.
 
 It is the linear factor model with cut points (Takane and de Leeuw, 1987). It generates answers and never
-scores a test, so of a family's functions it has only `transitions`.
+scores a test, so of a family's functions it has only `transitions` and `steepness`.
 """
 
 import math
@@ -9,11 +9,12 @@ import math
 import numpy as np
 
 from thetagrid.compiled import inline
-from thetagrid.irt.models.graded import transitions
-
-__all__ = ["evaluate", "transitions"]
+from thetagrid.irt.models import graded
 
 _LEAST_PROBABILITY = 1e-300
+_LOGISTIC_SCALING = 1.7
+
+transitions = graded.transitions
 
 
 @inline
@@ -33,3 +34,8 @@ def evaluate(
             out[k, 2] = (bend + a * z * following) / out[k, 0] - out[k, 1] * out[k, 1]
             density, bend = following, -a * z * following
         at_least, below = above, at_most
+
+
+def steepness(parameters: np.ndarray, categories: int) -> np.ndarray:
+    """That of the nearest logistic item. An ogive's log odds have no bound, but its curves bend no faster."""
+    return _LOGISTIC_SCALING * graded.steepness(parameters, categories)
