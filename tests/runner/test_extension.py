@@ -8,7 +8,7 @@ import xarray as xr
 from support import REFERENCE, assert_same_results, small_experiment
 
 import thetagrid
-from thetagrid.errors import DamagedStoreError, InputError
+from thetagrid.errors import InputError
 from thetagrid.runner import tasks
 from thetagrid.store.files import exclusive
 
@@ -142,20 +142,20 @@ def test_a_second_run_on_a_store_is_refused(tmp_path):
         thetagrid.run(grid(), tmp_path / "s.zarr")
 
 
-@pytest.mark.parametrize("damage", ["flip", "delete", "empty"])
-def test_damage_is_an_error_for_readers_and_writers(tmp_path, damage):
-    thetagrid.run(grid(), tmp_path / "s.zarr")
-    chunk = next((tmp_path / "s.zarr/rmse").glob("0*"))
-    data = bytearray(chunk.read_bytes())
-    data[len(data) // 2] ^= 1
-    chunk.unlink() if damage == "delete" else chunk.write_bytes(data if damage == "flip" else b"")
-    with pytest.raises(DamagedStoreError, match="rmse"):
-        thetagrid.open_store(tmp_path / "s.zarr")["rmse"].load()
-    with pytest.raises(DamagedStoreError, match="rmse"):
-        thetagrid.resume(tmp_path / "s.zarr", replications=4)
+def test_asking_for_fewer_replications_gives_up_only_unfinished_ones(tmp_path):
+    store = tmp_path / "s.zarr"
+    thetagrid.run(grid(replications=6), store)
+    before = (store / "zarr.json").read_bytes()
+    thetagrid.run(grid(replications=2), store)
+    assert (store / "zarr.json").read_bytes() == before
+    thetagrid.run(grid(replications=100_000), store, max_time=0.001)
+    assert thetagrid.run(grid(replications=8), store)["done"].shape == (2, 2, 8)
+    assert thetagrid.status(store).iloc[0].tolist() == [32, 32, 0, 0]
 
 
-def test_workers_give_the_same_results_as_this_process(tmp_path):
-    thetagrid.run(grid(replications=60), tmp_path / "here.zarr")
-    thetagrid.run(grid(replications=60), tmp_path / "cluster.zarr", workers=2)
-    assert_same_results(tmp_path / "here.zarr", tmp_path / "cluster.zarr")
+def test_a_finished_store_still_notices_a_changed_bank(tmp_path):
+    bank = shutil.copy(REFERENCE / "cat/3pl_bank.csv", tmp_path / "bank.csv")
+    thetagrid.run(small_experiment(bank={"file": bank}), tmp_path / "s.zarr")
+    bank.write_text(bank.read_text().replace("I001,3PL,", "I001,3PL,1"))
+    with pytest.raises(InputError, match=r"bank\.file"):
+        thetagrid.run(small_experiment(bank={"file": bank}), tmp_path / "s.zarr")

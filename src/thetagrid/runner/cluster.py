@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,22 +25,15 @@ WORKER_CONFIG = {"distributed.worker.http.routes": [], "distributed.worker.profi
 _SCHEDULER_CONFIG = {"distributed.scheduler.allowed-failures": 1, "distributed.worker.profile.enabled": False}
 
 
-@contextmanager
-def _dask_silenced() -> Iterator[None]:
+def dask_silenced() -> AbstractContextManager[None]:
     """Its logs treat as errors what a run takes in its stride, or reports better itself."""
-    import distributed
+    from distributed.utils import silence_logging_cmgr
 
-    logs = logging.getLogger(distributed.__name__)
-    before = logs.level
-    logs.setLevel(logging.CRITICAL + 1)
-    try:
-        yield
-    finally:
-        logs.setLevel(before)
+    return silence_logging_cmgr(logging.CRITICAL + 1)
 
 
 @contextmanager
-def _private_scheduler(dashboard: int | None, **address: Any) -> Iterator[tuple[Any, "Client"]]:
+def private_scheduler(dashboard: int | None, **address: Any) -> Iterator[tuple[Any, "Client"]]:
     """In this process, with TLS keys that only it and its workers ever hold."""
     import dask.config
     from distributed import Client, Scheduler, Security, SpecCluster
@@ -53,12 +46,12 @@ def _private_scheduler(dashboard: int | None, **address: Any) -> Iterator[tuple[
     config: dict[str, Any] = _SCHEDULER_CONFIG | (
         {} if dashboard else {"distributed.scheduler.http.routes": []}
     )
-    with _dask_silenced(), dask.config.set(config):
+    with dask_silenced(), dask.config.set(config):
         try:
             cluster: Any = SpecCluster(scheduler={"cls": Scheduler, "options": options}, security=security)
         except RuntimeError as error:
             raise InputError(f"cannot start a Dask scheduler with {address}: {error}") from None
-        with cluster, Client(cluster, set_as_default=False) as client:
+        with cluster, Client(cluster, set_as_default=False, direct_to_workers=True) as client:
             if dashboard:
                 logger.warning("Dashboard: http://127.0.0.1:%d/status", cluster.scheduler.http_server.port)
             yield cluster, client
@@ -69,7 +62,7 @@ def remote_client(address: str, security: Any = None) -> Iterator["Client"]:
     """Without `security`, TLS files come from Dask's configuration."""
     from distributed import Client
 
-    with _dask_silenced():
+    with dask_silenced():
         try:
             client = Client(address, timeout=_CONNECT_SECONDS, security=security, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
@@ -124,7 +117,7 @@ def cluster_for(
         elif settings.slurm:
             from thetagrid.runner.slurm import SlurmJobs, scheduler_address
 
-            own = _private_scheduler(settings.dashboard, **scheduler_address(settings.slurm))
+            own = private_scheduler(settings.dashboard, **scheduler_address(settings.slurm))
             cluster, client = stack.enter_context(own)
             jobs = stack.enter_context(closing(SlurmJobs(settings.slurm, cluster, WORKER_CONFIG, sweep)))
             yield client, jobs.keep_up
@@ -132,7 +125,7 @@ def cluster_for(
             from thetagrid.runner.local import LocalWorkers
 
             local = stack.enter_context(closing(LocalWorkers(workers)))
-            cluster, client = stack.enter_context(_private_scheduler(settings.dashboard, host="127.0.0.1"))
+            cluster, client = stack.enter_context(private_scheduler(settings.dashboard, host="127.0.0.1"))
             stack.callback(local.close)  # first, so that the scheduler does not wait for them
             local.join((cluster.scheduler_address, cluster.security, WORKER_CONFIG))
             yield client, local.replace_dead

@@ -8,6 +8,7 @@ import queue
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -20,7 +21,8 @@ from thetagrid.runner.tasks import Outcome, Task
 logger = logging.getLogger("thetagrid")
 _MOST_BYTES_SENT_WITH_A_TASK = 2**17
 _STRIKES_TO_FAIL = 6
-_SECONDS_BEFORE_SAYING = 3.0
+_MISHAPS_BORNE = 2
+_RESULTS_FETCHED_AT_ONCE = 16
 _LEAST_PATIENCE_SECONDS = 15.0
 # Several short waits, so that a laptop's sleep does not pass for the scheduler's death.
 _SILENCES_BORNE, _SILENCE_SECONDS = 4, 15.0
@@ -30,21 +32,25 @@ _SILENCES_BORNE, _SILENCE_SECONDS = 4, 15.0
 class _Errand:
     task: Task
     strikes: int = 0  # times that Dask gave it up because workers died
+    mishaps: int = 0  # times that it was cancelled, or its result was lost on the way
     futures: set[Future] = field(default_factory=set)
 
 
 class DaskCrew:
     """Waiting on the network is left to the client's event loop, so the run can always save and stop."""
 
-    def __init__(self, client: Client, packed: bytes, upkeep: Callable[[], None]) -> None:
+    def __init__(self, client: Client, packed: bytes, upkeep: Callable[[], None], is_local: bool) -> None:
         self._client, self._packed, self._upkeep = client, packed, upkeep
         self._loop = cast(Any, client.loop).asyncio_loop
+        self._seconds_before_saying = 30.0 if is_local else 2.0  # local workers are on their way
         self._function = entry_point()
         # Keys with one name make a group, which the scheduler queues and deals out as workers have room.
         self._keys = zip(itertools.repeat(f"cells-{uuid.uuid4().hex}"), itertools.count())
         self._shared: Future | None = None
         self._errands: set[_Errand] = set()
         self._finished: queue.SimpleQueue[tuple[_Errand, Future, Any]] = queue.SimpleQueue()
+        self._room_for_results = asyncio.Semaphore(_RESULTS_FETCHED_AT_ONCE)
+        self._fetches: set[Any] = set()
         self._workers: dict[str, int] = {}
         self._refused: dict[str, str] = {}
         self.threads = 0
@@ -64,6 +70,10 @@ class DaskCrew:
             await asyncio.sleep(0.5 if self._workers else 0.05)
 
     async def _fetch(self, errand: _Errand, future: Future) -> None:
+        """Results wait on their workers while the store is behind, so that they cannot fill our memory."""
+        with suppress(Exception):
+            await future.exception()
+        await self._room_for_results.acquire()
         try:
             result = await future
         except Exception as error:
@@ -78,7 +88,7 @@ class DaskCrew:
     def _experiment(self) -> bytes | Future:
         if len(self._packed) <= _MOST_BYTES_SENT_WITH_A_TASK:
             return self._packed
-        if self._shared is None or self._shared.status == "error":
+        if self._shared is None or self._shared.status in ("error", "cancelled"):
             # A task's result, unlike scattered data, is made again if the workers that hold it die.
             self._shared = self._client.submit(bytes, self._packed, pure=False)
         return self._shared
@@ -95,7 +105,9 @@ class DaskCrew:
             self._require_scheduler()
             raise
         errand.futures.add(future)
-        asyncio.run_coroutine_threadsafe(self._fetch(errand, future), self._loop)
+        fetch = asyncio.run_coroutine_threadsafe(self._fetch(errand, future), self._loop)
+        self._fetches.add(fetch)
+        fetch.add_done_callback(self._fetches.discard)
 
     def collect(self, timeout: float) -> list[Outcome] | None:
         deadline = time.monotonic() + timeout
@@ -106,6 +118,7 @@ class DaskCrew:
                 if timeout:
                     self._look_around()
                 return None
+            self._loop.call_soon_threadsafe(self._room_for_results.release)
             if future in errand.futures and (outcomes := self._settle(errand, future, result)) is not None:
                 self._errands.remove(errand)
                 while errand.futures:
@@ -127,8 +140,11 @@ class DaskCrew:
                 error = "Its workers kept dying. They may be short of memory or of time."
                 return [Outcome(piece, error=error) for piece in errand.task.pieces]
         elif isinstance(result, Exception):
+            time.sleep(0.1)  # for the client to notice, if the cause is a lost scheduler
             self._require_scheduler()
-            raise ThetagridError(f"The cluster could not run a task: {result!r}.")
+            errand.mishaps += 1
+            if errand.mishaps > _MISHAPS_BORNE:
+                raise ThetagridError(f"The cluster could not run a task: {result!r}.")
         else:
             self._refuse(*result)
         self._send(errand)
@@ -155,7 +171,7 @@ class DaskCrew:
             self._staffed, self._said_waiting = now, False
         else:
             self._heard = now
-            if not self._said_waiting and now - self._staffed > _SECONDS_BEFORE_SAYING:
+            if not self._said_waiting and now - self._staffed > self._seconds_before_saying:
                 logger.warning("The cluster has no workers. Waiting for some to join.")
                 self._said_waiting = True
         # Dask takes minutes to give up on a frozen worker, and a task that is computed twice does no harm.
@@ -165,7 +181,10 @@ class DaskCrew:
             self._heard, self._patience = now, 4 * self._patience
 
     def close(self) -> None:
-        self._watcher.cancel()
+        for waiting in (self._watcher, *self._fetches.copy()):
+            waiting.cancel()
         for errand in self._errands:
             for future in errand.futures:
                 future.release()
+        if self._shared is not None:
+            self._shared.release()

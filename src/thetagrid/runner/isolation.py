@@ -36,7 +36,7 @@ def compute_isolated(packed: bytes, task: Task) -> list[Outcome]:
                 # The rest goes back, so that a task of many such cells shows progress.
                 return [*outcomes, Outcome(cells.popleft(), error=error), *map(Outcome, cells)]
         finally:
-            child.end()
+            child.close()
     return outcomes
 
 

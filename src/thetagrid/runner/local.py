@@ -28,10 +28,10 @@ class LocalWorkers:
             self._failed_starts = 0 if child.reply() else self._failed_starts + (code > 0)
             if self._failed_starts >= _FAILED_STARTS_BORNE:
                 raise ThetagridError("Worker processes cannot start, for the reason shown above.")
-            child.end()
+            child.close()
             self._children[place] = Child(_MODULE)
             self._children[place].send(self._orders)
 
     def close(self) -> None:
         for child in self._children:
-            child.end()
+            child.close()

@@ -2,11 +2,11 @@
 
 import asyncio
 import importlib
-import logging
 import os
 from typing import Any
 
 from thetagrid.runner import processes
+from thetagrid.runner.cluster import dask_silenced
 
 
 def _serve() -> None:
@@ -16,7 +16,6 @@ def _serve() -> None:
     from distributed import Worker
 
     importlib.import_module("thetagrid.runner.remote").fingerprint()
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     address, security, config = processes.receive()
 
     async def work() -> None:
@@ -26,7 +25,7 @@ def _serve() -> None:
         await worker.finished()
         os._exit(0)  # without waiting for a task
 
-    with dask.config.set(config):
+    with dask.config.set(config), dask_silenced():
         asyncio.run(work())
 
 

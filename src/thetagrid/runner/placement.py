@@ -65,6 +65,6 @@ def carry_out(sweep: Sweep, cluster: Cluster, client: "Client | None", stop: Sto
     with place as (connected, upkeep):
         from thetagrid.runner.dask_crew import DaskCrew
 
-        with closing(DaskCrew(connected, packed, upkeep)) as crew:
+        with closing(DaskCrew(connected, packed, upkeep, cluster.is_local)) as crew:
             # Each task costs the driver some milliseconds, so more workers get longer ones.
             sweep.work(crew, lambda: min(max(crew.threads / 50, 1.0), 10.0))

@@ -18,10 +18,10 @@ _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")
 class Child:
     """Runs a module, which gets its orders with `receive` and sends replies to `open_replies()`."""
 
-    def __init__(self, module: str) -> None:
+    def __init__(self, module: str, *arguments: str) -> None:
         paths = os.pathsep.join(path or os.curdir for path in sys.path)
         self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-m", module],
+            [sys.executable, "-P", "-m", module, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | _ONE_THREAD | {"PYTHONPATH": paths},
@@ -46,7 +46,7 @@ class Child:
         """Minus the signal's number, if it was killed."""
         return self._process.poll()
 
-    def end(self) -> None:
+    def close(self) -> None:
         self._process.kill()
         with suppress(OSError), self._process:  # closes the pipes, and waits
             pass

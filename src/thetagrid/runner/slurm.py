@@ -4,11 +4,13 @@ dask-jobqueue writes the job scripts. Its own scaling is not used, because it as
 left, which sees only the few tasks in flight, and because it never notices a job cancelled in the queue.
 """
 
+import functools
 import itertools
 import logging
 import math
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -16,7 +18,6 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,12 +35,21 @@ _COMMAND_SECONDS = 60.0
 _FRUITLESS_JOBS_BORNE = 3
 
 
+@functools.cache
+def _job_class() -> Any:
+    """First call this in the main thread: dask-jobqueue takes over Ctrl-C when it is imported."""
+    ours = signal.getsignal(signal.SIGINT)
+    try:
+        from dask_jobqueue.slurm import SLURMJob
+    except ImportError:
+        raise InputError("SLURM needs the extra `slurm`: pip install dask-jobqueue") from None
+    signal.signal(signal.SIGINT, ours)
+    return SLURMJob
+
+
 def scheduler_address(settings: Slurm) -> dict[str, str]:
     """Where the scheduler listens. Refuses a machine that cannot submit jobs."""
-    if not find_spec("dask_jobqueue"):
-        raise InputError(
-            "SLURM needs dask-jobqueue, which the extra `slurm` installs: pip install dask-jobqueue"
-        )
+    _job_class()
     if not shutil.which("sbatch"):
         raise InputError("There is no sbatch here. Run on the cluster's login node, or use --workers N.")
     if settings.interface and not settings.host:
@@ -55,10 +65,8 @@ def jobs_wanted(settings: Slurm, cells: int, seconds: float) -> int:
 
 def job_script(settings: Slurm, name: str, address: str, config: Mapping[str, Any]) -> str:
     """Dask's configuration, keys included, travels in the script's variables, so that no file is shared."""
-    from dask_jobqueue.slurm import SLURMJob
-
     variables = {f"DASK_{key.upper().replace('.', '__').replace('-', '_')}": v for key, v in config.items()}
-    job = SLURMJob(
+    job = _job_class()(
         scheduler=address,
         name=name,
         job_name="thetagrid",

@@ -1,0 +1,106 @@
+"""How many workers one driver keeps busy. They are real Dask workers, but only sleep for a task's length.
+
+As under SLURM, the scheduler is in the driver's process and all traffic is under TLS. Results have the size
+of Study 1's. The workers share one other process, which also limits what this can show.
+"""
+
+import asyncio
+import pickle
+import statistics
+import sys
+import tempfile
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+
+import dask.config
+from distributed import Worker
+
+import thetagrid
+from benchmarks.timing import report
+from thetagrid.experiment.loading import load_experiment
+from thetagrid.runner import processes, remote
+from thetagrid.runner.cluster import WORKER_CONFIG, dask_silenced, private_scheduler
+from thetagrid.runner.tasks import Outcome, Piece, Workshop
+
+_STUDY1 = Path(__file__).parent.parent / "experiments/de-ayala-study1.toml"
+_SETTLING_SECONDS, _MEASURED_SECONDS = 15, 15
+# Workers, and seconds to a cell.
+_CASES = ((64, 0.001), (128, 0.001), (256, 0.001), (256, 0.02), (1024, 0.02))
+_QUIET = {
+    "distributed.admin.system-monitor.interval": "1h",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.tick.interval": "1h",
+    "distributed.admin.tick.cycle": "1h",
+}
+
+
+def _sleepers():
+    replies = processes.open_replies()
+    address, security, count, seconds_per_cell, rows = processes.receive()
+    asleep = set()
+
+    def sleep(_packed, task, _isolated):
+        pieces = pickle.loads(task).pieces
+        sizes = [len(piece.replications) for piece in pieces]
+        asleep.add(threading.get_ident())
+        time.sleep(sum(sizes) * seconds_per_cell)
+        asleep.remove(threading.get_ident())
+        return pickle.dumps(
+            [
+                Outcome(piece, rows[:n], "", n * seconds_per_cell)
+                for piece, n in zip(pieces, sizes, strict=True)
+            ]
+        )
+
+    async def serve():
+        loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        for _ in range(count):
+            await Worker(address, nthreads=1, security=security, memory_limit=0, **loopback)
+        processes.send_reply(replies, "joined")
+        await asyncio.sleep(_SETTLING_SECONDS)
+        samples, end = [], time.monotonic() + _MEASURED_SECONDS
+        while time.monotonic() < end:
+            samples.append(len(asleep))
+            await asyncio.sleep(0.05)
+        processes.send_reply(replies, statistics.fmean(samples))
+        await asyncio.Event().wait()
+
+    remote.perform = sleep
+    with dask.config.set(WORKER_CONFIG | _QUIET), dask_silenced():
+        asyncio.run(serve())
+
+
+def _measure(count, seconds_per_cell, rows):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        private_scheduler(None, host="127.0.0.1") as (cluster, client),
+    ):
+        child = processes.Child(__spec__.name, "sleepers")
+        with closing(child):
+            child.send((cluster.scheduler_address, cluster.security, count, seconds_per_cell, rows))
+            child.reply()
+            seconds, cpu = _SETTLING_SECONDS + _MEASURED_SECONDS, time.process_time()
+            replications = int(2 * seconds * count / seconds_per_cell / 12)
+            options = {"replications": replications, "max_time": seconds + 1, "progress": False}
+            cells = int(
+                thetagrid.run(_STUDY1, Path(folder, "s.zarr"), client=client, **options)["done"].sum()
+            )
+            busy, cpu = child.reply(), time.process_time() - cpu
+    what = f"{count} workers, {1000 * seconds_per_cell:g} ms to a cell: kept busy"
+    report(
+        what, f"{busy:.0f} (the driver: {cpu / seconds:.0%} of a core, {cells / cpu:,.0f} cells a CPU second)"
+    )
+
+
+def main():
+    study = load_experiment(_STUDY1)
+    rows = Workshop(study, study.layout).attempt(Piece(0, range(1, 3001))).rows
+    cases = [(int(sys.argv[1]), float(sys.argv[2]))] if sys.argv[1:] else _CASES
+    for count, seconds_per_cell in cases:
+        _measure(count, seconds_per_cell, rows)
+
+
+if __name__ == "__main__":
+    _sleepers() if sys.argv[1:] == ["sleepers"] else main()

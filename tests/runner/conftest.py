@@ -1,0 +1,35 @@
+import pytest
+from distributed import Client, LocalCluster
+
+from thetagrid.cat.simulator import CatSimulator
+
+
+@pytest.fixture
+def before_simulating(monkeypatch):
+    """Takes a function to call with each block's design and replications, in this process."""
+    simulate = CatSimulator.simulate
+
+    def install(action):
+        def preceded(self, replications):
+            action(self.design, replications)
+            return simulate(self, replications)
+
+        monkeypatch.setattr(CatSimulator, "simulate", preceded)
+
+    return install
+
+
+@pytest.fixture
+def client():
+    """Of a user's own cluster, whose two workers are in this process."""
+    options = {
+        "processes": False,
+        "host": "127.0.0.1",
+        "protocol": "tcp://",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

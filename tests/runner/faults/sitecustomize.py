@@ -1,0 +1,22 @@
+"""With this folder on their path, processes of a run give the cells in $TEST_FAULTS a fault.
+
+It is JSON: {"crash": [replications], "sleep": seconds for every cell}.
+"""
+
+import json
+import os
+import signal
+import time
+
+if os.environ.get("TEST_FAULTS"):
+    from thetagrid.cat.simulator import CatSimulator
+
+    faults, simulate = json.loads(os.environ["TEST_FAULTS"]), CatSimulator.simulate
+
+    def with_faults(self, replications):
+        time.sleep(faults.get("sleep", 0) * len(replications))
+        if set(replications) & set(faults.get("crash", ())):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return simulate(self, replications)
+
+    CatSimulator.simulate = with_faults

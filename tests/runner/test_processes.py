@@ -1,0 +1,193 @@
+"""Real processes, and real signals."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from distributed import Client, Security
+from support import assert_same_results
+
+import thetagrid
+from thetagrid.runner.credentials import write_credentials
+
+THETAGRID = [sys.executable, "-m", "thetagrid"]
+STUDY = """
+seed = 3
+replications = 150
+bank = { generator = "random", items = 40 }
+examinees.n = 50
+factors.items = { sets = "stopping.max_items", levels = [4, 8] }
+"""
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch):
+    """In the working folder, with its undisturbed results."""
+    monkeypatch.chdir(tmp_path)
+    Path("s.toml").write_text(STUDY)
+    thetagrid.run("s.toml", "whole.zarr")
+    return "s.toml"
+
+
+@contextmanager
+def started(*command, faults=None, stderr=subprocess.PIPE):
+    paths = os.pathsep.join([str(Path(__file__).parent / "faults"), os.environ.get("PYTHONPATH", "")])
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
+    environment |= {"PYTHONPATH": paths, "TEST_FAULTS": json.dumps(faults)} if faults else {}
+    with psutil.Popen(command, env=environment, stderr=stderr, text=True, start_new_session=True) as process:
+        try:
+            yield process
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def done():
+    return thetagrid.status("s.zarr")["done"].item() if Path("s.zarr").exists() else 0
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def finish(study):
+    thetagrid.run(study)
+    assert_same_results("s.zarr", "whole.zarr")
+
+
+def test_the_local_cluster_is_private_outlives_a_worker_and_dies_with_its_driver(study, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "4")
+    with started(*THETAGRID, "run", study, "--workers", "2", faults={"sleep": 0.2}) as driver:
+        wait_until(done)
+        first, second = driver.children()
+        wait_until(lambda: first.net_connections() and second.net_connections())
+        assert first.environ()["OPENBLAS_NUM_THREADS"] == "1"
+        sockets = [each for process in (driver, first, second) for each in process.net_connections()]
+        assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+        own = {each.laddr.port for each in driver.net_connections() if each.status == "LISTEN"}
+        (port,) = own & {each.raddr.port for each in sockets if each.raddr}
+        for protocol, security in (("tcp", None), ("tls", Security.temporary())):
+            with pytest.raises(OSError):
+                Client(f"{protocol}://127.0.0.1:{port}", security=security, timeout=0.5)
+        assert thetagrid.query("s.zarr", "rmse")["n"].item() > 0
+
+        first.kill()
+        wait_until(lambda: len(set(driver.children()) - {first}) == 2)
+        before = done()
+        wait_until(lambda: done() > before)
+        workers = driver.children()
+        driver.kill()
+        wait_until(lambda: all(map(is_gone, workers)))
+    assert done() < 300
+    assert thetagrid.verify("s.zarr").empty
+    finish(study)
+
+
+@pytest.mark.parametrize(
+    ("number", "moment", "options"),
+    [
+        (signal.SIGINT, "importing", []),
+        (signal.SIGINT, "starting workers", ["--workers", "2"]),
+        (signal.SIGINT, "running", []),
+        (signal.SIGTERM, "running", ["--workers", "1"]),
+    ],
+)
+def test_a_signal_to_the_process_group_saves_and_stops(study, number, moment, options):
+    faults = {"sleep": 0.1} if moment == "running" else None
+    with started(*THETAGRID, "run", study, *options, faults=faults) as driver:
+        has_come = {
+            "importing": lambda: driver.memory_info().rss > 7e7,
+            "starting workers": driver.children,
+            "running": done,
+        }
+        wait_until(has_come[moment])
+        workers, saved = driver.children(), done()
+        os.killpg(driver.pid, number)
+        messages = driver.communicate(timeout=60)[1]
+    assert driver.returncode == 128 + number
+    assert "Traceback" not in messages
+    assert ("Interrupted" if moment == "importing" else "thetagrid resume s.zarr") in messages
+    assert all(map(is_gone, workers))
+    assert saved <= done() < 300
+    finish(study)
+
+
+def test_a_cell_that_kills_its_worker_fails_alone(study):
+    Path(study).write_text(f"exclude = [{{ items = 4 }}]\n{STUDY}")
+    with started(*THETAGRID, "run", study, "--workers", "1", faults={"crash": [70]}) as driver:
+        messages = driver.communicate(timeout=240)[1]
+    assert driver.returncode == 1, messages
+    assert thetagrid.status("s.zarr").iloc[0].tolist() == [150, 149, 0, 1]
+    ((items, replication, error),) = thetagrid.status("s.zarr", failed=True).to_numpy()
+    assert (items, replication) == (8, 70)
+    assert "killed its worker, with signal 9" in error
+    Path(study).write_text(STUDY)
+    finish(study)
+
+
+def test_a_script_needs_no_main_guard(study):
+    Path("script.py").write_text(
+        "import thetagrid\nopen('runs', 'a').write('once')\nthetagrid.run('s.toml', workers=2)"
+    )
+    subprocess.run([sys.executable, "script.py"], check=True)
+    assert Path("runs").read_text() == "once"
+    assert_same_results("s.zarr", "whole.zarr")
+
+
+def test_joining_by_file_with_tls_waits_for_workers_and_survives_the_schedulers_death(study):
+    write_credentials("keys.pem")
+    assert Path("keys.pem").stat().st_mode & 0o077 == 0
+    joining = ["--scheduler-file", "at.json", "--tls-ca-file", "keys.pem", "--tls-cert", "keys.pem"]
+    dask = [sys.executable, "-m", "dask"]
+    private = [*joining, "--host", "127.0.0.1", "--protocol", "tls", "--no-dashboard"]
+    private += ["--dashboard-address", "127.0.0.1:0"]
+    with (
+        started(*dask, "scheduler", "--port", "0", *private) as scheduler,
+        started(*THETAGRID, "run", study, *joining) as driver,
+    ):
+        assert any("no workers" in line for line in driver.stderr)
+        with started(*dask, "worker", "--nthreads", "1", "--no-nanny", *private, faults={"sleep": 0.1}):
+            wait_until(done)
+            scheduler.kill()
+            messages = driver.communicate(timeout=60)[1]
+    assert driver.returncode == 1
+    assert "scheduler was lost" in messages and "thetagrid resume s.zarr" in messages
+    assert "Traceback" not in messages
+    finish(study)
+
+
+def test_a_terminal_gets_a_bar_with_the_rate_and_the_time_left(study):
+    screen, terminal = pty.openpty()
+    shown = b""
+    with started(*THETAGRID, "run", study, stderr=terminal):
+        os.close(terminal)
+        with suppress(OSError):
+            while data := os.read(screen, 4096):
+                shown += data
+    os.close(screen)
+    assert all(part in shown.decode() for part in ("━", "100%", "300/300 cells", "cells/s", "0:00:00 left"))
+
+
+def test_status_imports_nothing_heavy(study):
+    script = (
+        "import sys, thetagrid; thetagrid.status('whole.zarr');"
+        "assert not {'numba', 'pydantic', 'dask', 'xarray'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,0 +1,96 @@
+import shutil
+
+import pytest
+from support import REFERENCE, assert_same_results, small_experiment
+
+import thetagrid
+from thetagrid.errors import DamagedStoreError
+from thetagrid.store import growth
+
+STUDY = small_experiment(
+    replications=40,
+    bank={"file": REFERENCE / "cat/3pl_bank.csv"},
+    factors={"items": {"sets": "stopping.max_items", "levels": [4, 8]}},
+)
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    store = tmp_path_factory.mktemp("intact") / "whole.zarr"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(growth, "_CELLS_PER_CHUNK", 32)
+        thetagrid.run(STUDY, store)
+    return store
+
+
+@pytest.fixture
+def store(whole, tmp_path):
+    return shutil.copytree(whole, tmp_path / "s.zarr")
+
+
+def spoil(path, how):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.unlink() if how == "delete" else path.write_bytes({"flip": data, "empty": b"", "cut": data[:9]}[how])
+
+
+@pytest.mark.parametrize("how", ["flip", "delete", "empty", "cut"])
+def test_a_lost_chunk_is_an_error_until_its_cells_are_computed_again(store, whole, cli, how):
+    assert cli("verify", store).code == 0
+    spoil(store / "rmse/0.1", how)
+    for command in (["query", store, "--metric", "rmse"], ["export", store, "--out", store.parent / "x.csv"]):
+        outcome = cli(*command)
+        assert outcome.code != 0 and "thetagrid verify" in outcome.err
+    assert cli("verify", store).code == 1
+    problem = "missing" if how == "delete" else "corrupt"
+    assert thetagrid.verify(store).to_numpy().tolist() == [["rmse/0.1", problem, 32, False]]
+    assert cli("verify", store, "--repair").code == 0
+    assert thetagrid.status(store)["missing"].item() == 32
+    assert "Computed 32 cells" in cli("resume", store).err
+    assert_same_results(store, whole)
+
+
+def test_a_run_never_builds_on_a_damaged_chunk(store):
+    spoil(store / "rmse/0.2", "flip")
+    with pytest.raises(DamagedStoreError, match="rmse"):
+        thetagrid.resume(store, replications=41)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "done/c.*",
+        "planned/c.*",
+        "items/c.*",
+        "items/spare*",
+        "item/c/0",
+        "theta/0",
+        "inputs/*/c.0",
+        "*/0.0.0",
+    ],
+)
+def test_every_kind_of_chunk_can_be_repaired(store, whole, pattern):
+    spoil(next(store.glob(pattern)), "flip")
+    assert thetagrid.verify(store, repair=True)["repaired"].tolist() == [True]
+    assert thetagrid.verify(store).empty
+    thetagrid.resume(store)
+    assert_same_results(store, whole)
+
+
+def test_losing_both_copies_of_labels_is_reported_as_beyond_repair(store, cli):
+    for path in ("items/c.0", "items/spare.int64.0"):
+        (store / path).unlink()
+    outcome = cli("verify", store, "--repair")
+    assert outcome.code == 1 and "backup" in outcome.err
+
+
+def test_no_flipped_bit_reads_as_a_number(store):
+    path = store / "bias/0.0"
+    intact, expected = path.read_bytes(), thetagrid.open_store(store)["bias"].values.tobytes()
+    lazy = thetagrid.open_store(store)["bias"].variable
+    for bit in (*range(0, 8 * len(intact) - 128, 5), *range(8 * len(intact) - 128, 8 * len(intact))):
+        path.write_bytes((int.from_bytes(intact) ^ (1 << bit)).to_bytes(len(intact)))
+        try:
+            assert lazy.compute().values.tobytes() == expected  # some bits of the header mean nothing
+        except DamagedStoreError:
+            continue
