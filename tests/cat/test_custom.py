@@ -110,6 +110,8 @@ def test_code_in_a_store_runs_only_when_allowed(tmp_path, study, cli, monkeypatc
         ("def rule(item):\n    return 1", "(item, test)"),
         ("def rule(item, test):\n    if test.theta > 0:\n        return 1.0", "must return a number"),
         ("import absent\ndef rule(item, test):\n    return absent.x", "No module named 'absent'"),
+        ("import numpy as np\ndef rule(item, test):\n    return np.random.rand()", "test.random"),
+        ("from random import random\ndef rule(item, test):\n    return random()", "test.random"),
         ("def rules(item, test):\n    return 1", "Did you mean 'rules'"),
     ],
 )

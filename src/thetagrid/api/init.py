@@ -18,7 +18,7 @@ def templates() -> dict[str, str]:
 
 def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, str):
-        yield value
+        yield value.partition(":")[0]  # a rule is named as file:function
     elif isinstance(value, dict | list):
         for part in value.values() if isinstance(value, dict) else value:
             yield from _texts(part)

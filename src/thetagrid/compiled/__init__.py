@@ -7,6 +7,7 @@ keep their order on every processor.
 
 import functools
 import hashlib
+import logging
 import os
 import tempfile
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import platformdirs
+from numba.core import event
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -42,6 +44,25 @@ def _cache_folder() -> str:
     except OSError:
         return ""
     return str(folder)
+
+
+class _Announcer(event.Listener):
+    """Explains the wait, once in a process. Code that comes from the cache raises no event."""
+
+    announced = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.announced and str(compilation.data["dispatcher"].py_func.__module__).startswith(
+            "thetagrid"
+        ):
+            self.announced = True
+            logging.getLogger("thetagrid").info("Compiling what this job uses for the first time...")
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def kernel(function: Function) -> Function:

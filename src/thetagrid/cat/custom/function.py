@@ -5,11 +5,13 @@ import functools
 import hashlib
 import inspect
 import linecache
+import random
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numba
+import numpy as np
 from numba import types
 from pydantic import model_validator
 
@@ -46,6 +48,20 @@ def _needed(module: ast.Module, name: str) -> ast.Module:
         names |= used
 
 
+def _refuse_own_randomness(module: ast.Module, namespace: Mapping[str, Any]) -> None:
+    """Such numbers would differ between runs and workers."""
+    for definition in (statement for statement in module.body if isinstance(statement, ast.FunctionDef)):
+        for call in (node for node in ast.walk(definition) if isinstance(node, ast.Call)):
+            first, *attributes = ast.unparse(call.func).split(".")
+            called = functools.reduce(
+                lambda owner, name: getattr(owner, name, None), attributes, namespace.get(first)
+            )
+            if isinstance(getattr(called, "__self__", None), random.Random | np.random.RandomState):
+                raise ValueError(
+                    f"line {call.lineno} draws numbers that ignore the seed. Use test.random(number)."
+                )
+
+
 def _explain(error: Exception) -> str:
     """numba's message, without its colours and its account of itself."""
     lines = re.sub(r"\x1b\[\d+m", "", str(error)).splitlines()
@@ -63,7 +79,9 @@ def _compile(file: str, source: bytes, name: str, arguments: tuple[tuple[str, An
         file,
     )
     namespace: dict[str, Any] = {"__name__": f"thetagrid_rules_{hashlib.sha256(source).hexdigest()[:12]}"}
-    exec(compile(_needed(ast.parse(source, file), name), file, "exec"), namespace)
+    module = _needed(ast.parse(source, file), name)
+    exec(compile(module, file, "exec"), namespace)
+    _refuse_own_randomness(module, namespace)
     for key, value in namespace.items():
         value = getattr(value, "py_func", value)
         if inspect.isfunction(value) and value.__globals__ is namespace:

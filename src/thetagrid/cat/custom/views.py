@@ -65,6 +65,9 @@ class _ViewType(types.NamedTuple):
     def like(cls, named: Any) -> "_ViewType":
         return cls(named.types, named.instance_class)
 
+    def __unliteral__(self) -> "_ViewType":
+        return self
+
 
 register_model(_ViewType)(data_models.TupleModel)
 
@@ -86,9 +89,8 @@ def viewer(rig: Rig) -> Viewer:
 @inline
 def item_view(source: Viewer, item: int) -> Item:
     row = source.abcd[item]
-    return Item(
-        item, row[0], row[1], row[2], row[3], source.items.categories[item], source.items, source.work
-    )
+    a, b, c, d = row[0], row[1], row[2], row[3]
+    return _with_methods(Item(item, a, b, c, d, source.items.categories[item], source.items, source.work))
 
 
 @inline

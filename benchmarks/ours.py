@@ -1,0 +1,48 @@
+"""Our rate on a CAT, with abilities, answers and all of a cell's summaries included."""
+
+import time
+from typing import NamedTuple
+
+from benchmarks.timing import cpu_seconds
+from thetagrid.experiment.loading import load_experiment
+from thetagrid.irt.bank import Bank
+
+HEADLINE = {
+    "seed": 11,
+    "bank": {"generator": "random", "model": "3PL", "items": 300},
+    "examinees": {"n": 1000},
+    "scoring": {"grid": {"low": -4, "high": 4, "points": 61}},
+    "stopping": {"max_items": 30},
+}
+
+
+class Rate(NamedTuple):
+    examinees: float  # per CPU second
+    nanoseconds_per_item: float
+    set_up: float  # seconds, once for a condition
+    bank: Bank
+
+
+def bank_with(**settings):
+    return {"bank": HEADLINE["bank"] | settings}
+
+
+def our_rate(tables=None, seconds=0.3):
+    """The headline case with some tables replaced."""
+    experiment = load_experiment(HEADLINE | (tables or {}))
+    design, inputs, seed = experiment.condition(0).design, experiment.inputs, experiment.seed
+    design.check(inputs, seed)
+    design.simulator(inputs, seed).simulate(range(1, 2))  # compiles
+    start = time.process_time()
+    simulator = design.simulator(inputs, seed)
+    set_up = time.process_time() - start
+    lengths = simulator.simulate(range(2, 3))["mean_items"]
+    cells, first = max(int(seconds / (time.process_time() - start - set_up)), 1), [3]
+
+    def simulate():
+        """New replications each time, so that nothing is served from a cache."""
+        first[0] += cells
+        simulator.simulate(range(first[0] - cells, first[0]))
+
+    rate = cells * simulator.population.size / cpu_seconds(simulate)
+    return Rate(rate, 1e9 / rate / lengths.max(), set_up, design.pools(inputs, seed).outline)
