@@ -132,9 +132,10 @@ def test_a_wrong_key_is_doubted(save, choices):
     found = notes(thetagrid.calibrate(save(choices), key=wrong))
     assert list(found) == ["Q1"]
     assert found["Q1"].startswith(f"doubtful key: abler people prefer option {KEY[0]}")
-    assert notes(thetagrid.calibrate(save(choices), "2pl", key=wrong)) == {
-        "Q1": "the slope is negative: check the key"
-    }
+    expected = (
+        f"the slope is negative; doubtful key: abler people prefer option {KEY[0]} to the key {wrong[0]}"
+    )
+    assert notes(thetagrid.calibrate(save(choices), "2pl", key=wrong)) == {"Q1": expected}
 
 
 def test_a_mixed_test_in_words_and_an_array(save):

@@ -74,7 +74,7 @@ def calibrate(
     bank = _labelled(fit, raw)
     if out is not None:
         write_bank(bank, out)
-    notes = ["; ".join(remarks) for remarks in findings(fit, raw.labels, raw.answers.keys)]
+    notes = ["; ".join(remarks) for remarks in findings(fit, raw.answers, raw.labels)]
     table = _table(fit, bank, raw, models, notes)
     people = int((raw.answers.choices[:, fit.rows] != MISSING).any(axis=1).sum())
     table.attrs = _facts(fit, people, method.estimate_latent)

@@ -1,11 +1,13 @@
 """What a calibration has to say about each item, in words."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from thetagrid.irt.calibration.coding import NO_KEY, Status
+from thetagrid.irt.calibration.coding import NO_KEY, Answers, Status, recode
 from thetagrid.irt.calibration.fit import Fit
+from thetagrid.irt.eap import eap
 from thetagrid.irt.models import MISSING
 
 _ABLE = 2.0
@@ -13,15 +15,35 @@ _CLEAR_IN_SES = 2.58
 _LARGEST_SLOPE_SE = 3.0
 
 
-def findings(fit: Fit, labels: Sequence[Sequence[str]], keys: np.ndarray) -> list[list[str]]:
+def findings(fit: Fit, answers: Answers, labels: Sequence[Sequence[str]]) -> list[list[str]]:
     """A list of remarks for each item given. `labels` names its options."""
     in_bank = {item: row for row, item in enumerate(fit.rows.tolist())}
-    return [
-        list(_remarks(fit, item, in_bank[item], labels[item], keys[item]))
-        if item in in_bank
-        else [_why_left_out(status, fit.tallies[item], labels[item], keys[item])]
-        for item, status in enumerate(fit.status)
-    ]
+    abilities = functools.cache(
+        lambda: eap(fit.bank, recode(answers.choices, fit.coding)[:, fit.rows], fit.latent)[0]
+    )
+    found = []
+    for item, (status, names, key) in enumerate(zip(fit.status, labels, answers.keys.tolist(), strict=True)):
+        if item in in_bank:
+            remarks = list(_remarks(fit, item, in_bank[item], names, key))
+        else:
+            remarks = [_why_left_out(status, fit.tallies[item], names, key)]
+        has_option_slopes = item in in_bank and fit.bank.models[in_bank[item]] == "NRM"
+        if key != NO_KEY and fit.tallies[item, key] and not has_option_slopes:
+            rival = _abler_group(answers.choices[:, item], abilities(), fit.tallies[item], key)
+            if rival is not None:
+                remarks.append(
+                    f"doubtful key: abler people prefer option {names[rival]} to the key {names[key]}"
+                )
+        found.append(remarks)
+    return found
+
+
+def _abler_group(choices: np.ndarray, theta: np.ndarray, tally: np.ndarray, key: int) -> int | None:
+    """An option whose takers are clearly abler than the key's. θ's variance, 1, bounds theirs."""
+    sizes = np.maximum(tally, 1)
+    means = np.bincount(choices - MISSING, theta, len(tally) + 1)[1:] / sizes
+    lead = np.where(tally > 0, means - means[key], 0) / np.sqrt(1 / sizes + 1 / sizes[key])
+    return int(lead.argmax()) if lead.max() > _CLEAR_IN_SES else None
 
 
 def _why_left_out(status: Status, tally: np.ndarray, labels: Sequence[str], key: int) -> str:
@@ -67,7 +89,7 @@ def _remarks(fit: Fit, item: int, row: int, labels: Sequence[str], key: int) -> 
                     f"to the key {labels[key]} ({slopes[coding[key]]:.2f})"
                 )
     elif slopes[0] < 0:
-        yield f"the slope is negative: check {'its scoring' if key == NO_KEY else 'the key'}"
+        yield "the slope is negative"
     if not (covariance.diagonal() < _LARGEST_SLOPE_SE**2).all():
         yield "the data hardly determine it: see its standard errors"
 
