@@ -60,7 +60,7 @@ def main():
         common.wait_until(_is_ready, 60, pause=1)
         options = ["--slurm=jobs=2", "--slurm=cores=2", f"--slurm=logs={folder}/job logs"]
         driver = stack.enter_context(common.running(study, store, *options))
-        common.wait_until(lambda: driver.poll() is not None or common.done_cells(store))
+        common.wait_until(lambda: driver.poll() is not None or common.done_cells(store) > 2000)
         assert driver.poll() is None, driver.stderr.read()
         listening = {
             each.laddr.ip
@@ -68,6 +68,7 @@ def main():
             if each.status == "LISTEN" and ("python" in psutil.Process(each.pid).exe())
         }
         report("Addresses that the driver and workers listen on", ", ".join(sorted(listening)))
+        assert listening == {"127.0.0.1", "127.0.0.2"}
         common.call(f"scancel {_jobs()[0]}")
         report(
             "Cells done when the job was cancelled",

@@ -1,6 +1,7 @@
 """One worker of the local cluster, as a process of its own."""
 
 import asyncio
+import gc
 import importlib
 import os
 from typing import Any
@@ -11,6 +12,7 @@ from thetagrid.runner.cluster import dask_silenced
 
 def _serve() -> None:
     replies = processes.open_replies()
+    gc.set_threshold(200_000)  # the libraries make a million lasting objects
     # These imports overlap with the scheduler's start.
     import dask.config
     from distributed import Worker

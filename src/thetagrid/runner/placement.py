@@ -5,6 +5,9 @@ from collections.abc import Callable
 from contextlib import closing, nullcontext
 from typing import TYPE_CHECKING
 
+import numpy as np
+import psutil
+
 from thetagrid.experiment.cluster import Cluster
 from thetagrid.runner.crews import thread_crew
 from thetagrid.runner.resources import workers_that_fit
@@ -24,19 +27,25 @@ _TASK_SECONDS_HERE = 0.3
 _SECONDS_OBSERVED = 1.5
 
 
+def _clocks() -> np.ndarray:
+    """Seconds that have passed, that this process has computed, and that the machine's cores have idled."""
+    return np.array([time.monotonic(), time.process_time(), psutil.cpu_times().idle])
+
+
 def _cluster_would_repay(sweep: Sweep, cores: int) -> Callable[[], bool]:
-    """Judged by how many cores the threads keep busy: small cells spend their time holding the GIL."""
-    since: tuple[float, float] | None = None
+    """Threads leave cores idle when their cells are so small that they mostly hold the GIL."""
+    since = None
 
     def judge() -> bool:
         nonlocal since
-        wall, cpu = time.monotonic(), time.process_time()
-        since = since or (wall, cpu)
-        if wall - since[0] < _SECONDS_OBSERVED:
+        now = _clocks()
+        since = now if since is None else since
+        wall, busy, idle = now - since
+        if wall < _SECONDS_OBSERVED:
             return False
-        busy, since = (cpu - since[1]) / (wall - since[0]), (wall, cpu)
-        here = sweep.plan.seconds_left / cores
-        return here > min(_MOST_SECONDS_HERE, _CLUSTER_START_SECONDS + 1.2 * here * busy / cores)
+        since, here = now, sweep.plan.seconds_left / cores
+        there = _CLUSTER_START_SECONDS + 1.2 * here * busy / min(busy + idle, cores * wall)
+        return here > min(there, _MOST_SECONDS_HERE)
 
     return judge
 

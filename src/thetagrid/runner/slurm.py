@@ -33,6 +33,10 @@ _SECONDS_OF_WORK_PER_JOB = 60.0
 _SECONDS_BETWEEN_ROUNDS = 10.0
 _COMMAND_SECONDS = 60.0
 _FRUITLESS_JOBS_BORNE = 3
+_PRINT_OWN_ADDRESS = (
+    "import sys, distributed.comm; print(distributed.comm.get_address_host("
+    "distributed.comm.get_local_address_for(sys.argv[1])))"
+)
 
 
 @functools.cache
@@ -66,6 +70,10 @@ def jobs_wanted(settings: Slurm, cells: int, seconds: float) -> int:
 def job_script(settings: Slurm, name: str, address: str, config: Mapping[str, Any]) -> str:
     """Dask's configuration, keys included, travels in the script's variables, so that no file is shared."""
     variables = {f"DASK_{key.upper().replace('.', '__').replace('-', '_')}": v for key, v in config.items()}
+    python = shlex.quote(settings.python or sys.executable)
+    # Unless it is told where, a worker listens on every interface of its node.
+    own_address = f"{python} -c {shlex.quote(_PRINT_OWN_ADDRESS)} {shlex.quote(address)}"
+    listen = [] if settings.interface else ["--host", f'"$({own_address})"']
     job = _job_class()(
         scheduler=address,
         name=name,
@@ -78,8 +86,8 @@ def job_script(settings: Slurm, name: str, address: str, config: Mapping[str, An
         account=settings.account,
         interface=settings.interface,
         protocol="tls",
-        python=shlex.quote(settings.python or sys.executable),
-        worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+        python=python,
+        worker_extra_args=[*listen, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
         job_extra_directives=[f'--output="{Path(settings.logs).absolute()}/%j.log"', *settings.directives],
         job_script_prologue=[
             *(f"export {key}={shlex.quote(str(value))}" for key, value in variables.items()),

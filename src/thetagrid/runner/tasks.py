@@ -19,6 +19,8 @@ from thetagrid.store.columns import RowMaker
 
 SIMULATORS_KEPT = 48
 _LONGEST_ERROR = 500
+# pydantic builds a model when it is first used, which two threads must not do at once.
+_validating = threading.Lock()
 
 
 class Piece(NamedTuple):
@@ -61,7 +63,9 @@ class Workshop:
 
     def _prepare(self, condition: int) -> tuple[Simulator, RowMaker]:
         experiment = self._experiment
-        simulator = experiment.condition(condition).design.simulator(experiment.inputs, experiment.seed)
+        with _validating:
+            design = experiment.condition(condition).design
+        simulator = design.simulator(experiment.inputs, experiment.seed)
         return simulator, RowMaker(experiment.layout_of(condition), self._layout)
 
     def attempt(self, piece: Piece) -> Outcome:
@@ -101,5 +105,6 @@ _current = threading.local()
 def workshop_for(packed: bytes) -> Workshop:
     """This thread's, kept from task to task."""
     if getattr(_current, "packed", None) != packed:
-        _current.workshop, _current.packed = Workshop(*pickle.loads(zlib.decompress(packed))), packed
+        with _validating:
+            _current.workshop, _current.packed = Workshop(*pickle.loads(zlib.decompress(packed))), packed
     return _current.workshop
