@@ -138,8 +138,18 @@ def test_items_that_fail_get_stand_ins_and_unchosen_options_a_neighbour(caplog):
     twin = [item for item in range(1, 25) if np.array_equal(pool.bank.row(item), pool.bank.row(0))]
     np.testing.assert_array_equal(pool.truth.items.parameters[[0]], pool.truth.items.parameters[twin])
     assert len(set(pool.truth.counter)) == 25
-    assert pool.bank.categories[1] == 3
-    assert pool.truth.scored_as[1, unchosen] == pool.truth.scored_as[1, neighbour]
+    assert pool.truth.scored_as[1].tolist() == [0, 1, 2, 3]
+    assert pool.bank.row(1)[unchosen] == pool.bank.row(1)[neighbour]
+    assert pool.bank.probabilities(THETA)[1, unchosen].max() < 0.01
+
+
+def test_a_score_that_nobody_reached_counts_as_the_next():
+    table = bank_table(random_bank(1, 10, ["2PL"], spread=0.5))
+    table = table.drop(columns=["c", "d"]).rename(columns={"b": "b1"}).assign(model="GRM", b2=2.5)
+    table.loc[0, "b2"] = 40.0
+    pool = pools(study(bank={"file": table}, calibration={})).draw(1)
+    assert pool.bank.categories.tolist() == [2] + [3] * 9
+    assert pool.truth.scored_as[:2].tolist() == [[0, 1, 1], [0, 1, 2]]
 
 
 @given(st.integers(0, 99), st.integers(2, 40), st.integers(40, 90), st.booleans())

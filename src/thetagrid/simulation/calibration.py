@@ -101,34 +101,29 @@ class Calibration(Settings):
             fit = calibrate(
                 Answers(truth.ids, choices, truth.categories, keys), self.models(truth), method, False
             )
-            kept = known.take(fit.rows)
-            scored_as = _scored_as(kept.bank, fit.coding[fit.rows])
-            right = np.where(
-                keys[fit.rows] == NO_KEY, NO_KEY, scored_as[np.arange(len(scored_as)), keys[fit.rows]]
+            kept, keys = known.take(fit.rows), keys[fit.rows]
+            bank, scored_as = _with_every_option(fit, kept.bank)
+            right = np.where(keys == NO_KEY, NO_KEY, scored_as[np.arange(len(keys)), keys])
+            responses = recode(choices[:, fit.rows], scored_as)
+            link = self._link(
+                linking.Anchors(bank, right), linking.Anchors(kept.bank, keys), responses, sample
             )
-            anchors = linking.Anchors(fit.bank, right), linking.Anchors(kept.bank, keys[fit.rows])
-            link = self._link(fit, choices, sample.theta, *anchors)
         except ThetagridError as error:
             raise SettingError("calibration", f"in replication {replication}, {error}") from None
         labels = {name: column for name, column in kept.bank.labels.items() if name != "options"}
         if "key" in labels:
             labels["key"] = tuple("" if key == NO_KEY else str(key) for key in right.tolist())
-        bank = replace(linking.rescaled(fit.bank, link), labels=labels)
+        bank = replace(linking.rescaled(bank, link), labels=labels)
         return ItemPool(bank, kept.truth._replace(scored_as=scored_as)), fit.rows
 
     def _link(
-        self,
-        fit: Fit,
-        choices: np.ndarray,
-        theta: np.ndarray,
-        source: linking.Anchors,
-        target: linking.Anchors,
+        self, source: linking.Anchors, target: linking.Anchors, responses: np.ndarray, sample: Sample
     ) -> linking.Link:
         if self.link == "none":
             return linking.Link(1.0, 0.0)
-        if self.link != "abilities":
-            return linking.find_link(source, target, self.link)
-        return linking.to_abilities(fit.bank, recode(choices, fit.coding)[:, fit.rows], theta)
+        if self.link == "abilities":
+            return linking.to_abilities(source.bank, responses, sample.theta)
+        return linking.find_link(source, target, self.link)
 
 
 @kernel
@@ -147,16 +142,27 @@ def _places(truth: Bank, item: int) -> np.ndarray:
     return truth.row(item)[:count] if truth.models[item] == "NRM" else np.arange(count)
 
 
-def _scored_as(truth: Bank, coding: np.ndarray) -> np.ndarray:
-    """A category that nobody in the sample chose is scored as the one next to it on θ."""
+def _with_every_option(fit: Fit, truth: Bank) -> tuple[Bank, np.ndarray]:
+    """The estimates, and the category that each true one is scored as.
+
+    An option that nobody in the sample chose is scored as the one next to it on θ. A nominal item keeps it
+    as a category, with that option's slope and half a person's share of its probability.
+    """
+    coding, rows = fit.coding[fit.rows], [fit.bank.row(item).tolist() for item in range(len(truth))]
     scored_as = np.maximum(coding, 0)
-    for item, category in np.argwhere(coding == MISSING).tolist():
-        count = truth.categories[item]
-        if category < count:
-            places = _places(truth, item)
-            distance = np.where(coding[item, :count] == MISSING, np.inf, np.abs(places - places[category]))
-            scored_as[item, category] = coding[item, distance.argmin()]
-    return scored_as
+    for item, count in enumerate(truth.categories.tolist()):
+        unchosen, places = coding[item, :count] == MISSING, _places(truth, item)
+        if not unchosen.any():
+            continue
+        nearest = np.where(unchosen, np.inf, np.abs(places - places[:, None])).argmin(axis=1)
+        categories = coding[item, np.where(unchosen, nearest, np.arange(count))]
+        if fit.bank.models[item] == "NRM":
+            slopes, intercepts = np.reshape(rows[item], (2, -1))[:, categories]
+            people = np.maximum(fit.tallies[fit.rows[item], :count], 0.5)
+            intercepts += np.log(people / np.bincount(categories, people)[categories])
+            rows[item], categories = [*slopes, *intercepts], np.arange(count)
+        scored_as[item, :count] = categories
+    return Bank.of(fit.bank.ids, fit.bank.models, rows), scored_as
 
 
 def with_stand_ins(pool: ItemPool, rows: np.ndarray, truth: Bank) -> ItemPool:
