@@ -1,4 +1,5 @@
 import dataclasses
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -35,14 +36,6 @@ def test_pruned_selection_is_a_full_search(seed, size, models, slope, spread, co
         information = bank.information(theta)[:, 0]
         information[before] = -1
         assert item == information.argmax()
-
-
-@pytest.mark.parametrize("model", ["3PL", "NRM"])
-def test_coarse_tables_for_a_fresh_bank_change_nothing(model, monkeypatch):
-    experiment = small_experiment(bank={"generator": "random", "model": model, "items": 200})
-    fine = thetagrid.trace(experiment)
-    monkeypatch.setattr("thetagrid.cat.simulator._ITEMS_GIVEN_FROM_ONE_BANK", 1)
-    assert thetagrid.trace(experiment).equals(fine)
 
 
 def test_category_information_weighs_by_the_previous_answer():
@@ -123,3 +116,33 @@ def test_each_examinee_can_start_at_their_own_theta(tmp_path):
     assert thetagrid.trace(listed).query("step == 1")["item"].tolist() == best
     assert thetagrid.trace(known).query("step == 1")["item"].tolist() == best
     assert thetagrid.trace(drawn).query("step == 1")["item"].nunique() > 1
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    models=st.sampled_from([("3PL",), ("NRM", "GRM", "4PL")]),
+    size=st.sampled_from([6, 120]),
+    copies=st.sampled_from([1, 2]),
+    tables=st.sampled_from(
+        [
+            {},
+            {"exposure": "randomesque"},
+            {"content": "proportions"},
+            {"exposure": "randomesque", "content": "proportions"},
+        ]
+    ),
+    enemies=st.booleans(),
+    stopping=st.sampled_from(
+        [{"max_items": 70}, {"se": 0.5}, {"classification": {"rule": "sprt", "cut": 0}}]
+    ),
+)
+def test_shortcuts_change_no_number(seed, models, size, copies, tables, enemies, stopping):
+    """Against the coarsest tables, which settle next to nothing, and no opening book."""
+    bank = random_bank(seed, size, models).take(np.tile(np.arange(size), copies))
+    ids = tuple(f"I{number}" for number in range(len(bank)))
+    labels = {"content": ("A", "B") * (len(bank) // 2)} | ({"enemies": ids[1:] + ids[:1]} if enemies else {})
+    bank = dataclasses.replace(bank, ids=ids, labels=labels)
+    experiment = small_experiment(bank={"file": bank}, examinees={"n": 100}, stopping=stopping, **tables)
+    quick = thetagrid.trace(experiment)
+    with mock.patch("thetagrid.cat.simulator._ITEMS_GIVEN_FROM_ONE_BANK", 1e-9):
+        assert thetagrid.trace(experiment).equals(quick)

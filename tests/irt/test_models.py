@@ -69,5 +69,5 @@ def test_adjacent_categories_are_equally_likely_where_they_cross(seed):
 def test_log_information_bends_no_more_than_its_bound(seed):
     bank, step = random_bank(seed, 30), 0.01
     log_information = np.log(bank.information(np.arange(-5, 5, step)))
-    bend = np.where(log_information[:, 1:-1] > -40, np.abs(np.diff(log_information, 2)), 0) / step**2
-    assert (bend.max(axis=1) <= bank.information_bend() + 1e-7).all()
+    bend = np.where(log_information[:, 1:-1] > -40, np.diff(log_information, 2), 0) / step**2
+    assert (np.column_stack([-bend.min(axis=1), bend.max(axis=1)]) <= bank.information_bend() + 1e-7).all()

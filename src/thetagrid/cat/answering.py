@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thetagrid.cat.lanes import Lanes, active, add, latest
+from thetagrid.cat.lanes import Lanes, active, add, give, latest
 from thetagrid.cat.rig import Rig
 from thetagrid.compiled import inline, unsigned
 from thetagrid.compiled.steps import Step
@@ -12,17 +12,11 @@ from thetagrid.simulation.pools import Truth
 
 
 @inline
-def _give(lanes: Lanes, lane: int, step: int, item: int, category: int) -> None:
-    lanes.given[lane, step], lanes.answers[lane, step] = item, category
-    add(lanes.blocked[lane], item)
-
-
-@inline
 def _simulate(lanes: Lanes, table: AnswerTable, work: np.ndarray) -> int:
     step = latest(lanes)
     for lane in active(lanes):
         item = unsigned(lanes.choice[lane])
-        _give(
+        give(
             lanes,
             lane,
             step,
@@ -45,7 +39,7 @@ def _block_unanswered(lanes: Lanes, recorded: np.ndarray) -> int:
 def _replay(lanes: Lanes, recorded: np.ndarray) -> int:
     for lane in active(lanes):
         item = unsigned(lanes.choice[lane])
-        _give(lanes, lane, latest(lanes), item, recorded[lanes.person[lane], item])
+        give(lanes, lane, latest(lanes), item, recorded[lanes.person[lane], item])
     return 0
 
 
@@ -57,5 +51,6 @@ def install_answering(rig: Rig, truth: Truth) -> None:
             Step(_simulate, rig.lanes, answer_table(truth, steps), workspace(truth.items))
         )
     else:
+        rig.blocks_unseen_items = bool((recorded == MISSING).any())
         rig.program.start.append(Step(_block_unanswered, rig.lanes, recorded))
         rig.program.answer.append(Step(_replay, rig.lanes, recorded))

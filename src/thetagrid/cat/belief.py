@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thetagrid.cat.lanes import STEP, Lanes, active, latest
+from thetagrid.cat.lanes import Lanes, active, latest
 from thetagrid.cat.rig import Rig
 from thetagrid.compiled import inline
-from thetagrid.compiled.simd import aligned_zeros
+from thetagrid.compiled.simd import aligned_zeros, copy_row
 from thetagrid.compiled.steps import Step
 from thetagrid.irt import eap, models
 from thetagrid.irt.models import Items
@@ -18,7 +18,7 @@ from thetagrid.simulation.scoring import Scoring, UniformPriorSettings
 class Belief(NamedTuple):
     table: eap.Quadrature
     weights: np.ndarray  # by lane and node
-    mass: np.ndarray  # their sum
+    scale: np.ndarray  # one over their sum
     mean: np.ndarray  # by items answered and lane
     sd: np.ndarray
 
@@ -26,23 +26,28 @@ class Belief(NamedTuple):
 @inline
 def _reset(lanes: Lanes, belief: Belief) -> int:
     for lane in active(lanes):
-        belief.mass[lane] = 1.0
-        for node in range(len(belief.table.prior)):
-            belief.weights[lane, node] = belief.table.prior[node]
+        belief.scale[lane] = 1.0
+        copy_row(belief.table.prior, belief.weights[lane])
     return 0
 
 
 @inline
-def _update(lanes: Lanes, belief: Belief) -> int:
-    step, mean, sd = latest(lanes), belief.mean[lanes.counts[STEP]], belief.sd[lanes.counts[STEP]]
+def _update(lanes: Lanes, belief: Belief, sums: np.ndarray) -> int:
+    step, table, scale = latest(lanes), belief.table, belief.scale
     for lane in active(lanes):
         likelihood, weights = (
-            belief.table.likelihood[lanes.given[lane, step], lanes.answers[lane, step]],
+            table.likelihood[lanes.given[lane, step], lanes.answers[lane, step]],
             belief.weights[lane],
         )
-        belief.mass[lane], mean[lane], variance = eap.absorb(
-            weights, belief.mass[lane], likelihood, belief.table.nodes, weights
+        sums[0, lane], sums[1, lane], sums[2, lane] = eap.multiply(
+            weights, scale[lane], likelihood, table.nodes, weights
         )
+    # All lanes, so that the divisions are vectorised. A finished lane only repeats its last estimate.
+    mean, sd, mass, first, second = belief.mean[step + 1], belief.sd[step + 1], sums[0], sums[1], sums[2]
+    for lane in range(len(scale)):
+        scale[lane] = 1.0 / mass[lane]
+    for lane in range(len(scale)):
+        mean[lane], variance = eap.moments(mass[lane], first[lane], second[lane])
         sd[lane] = math.sqrt(variance)
     return 0
 
@@ -56,11 +61,13 @@ def _track(rig: Rig, scoring: Scoring, steers: bool) -> Belief:
     weights = aligned_zeros(rig.width, len(grid.nodes))
     belief = Belief(eap.quadrature(rig.bank, grid), weights, np.ones(rig.width), mean, sd)
     rig.program.start.append(Step(_reset, lanes, belief))
-    rig.program.estimate.append(Step(_update, lanes, belief))
+    rig.program.estimate.append(Step(_update, lanes, belief, np.ones((3, rig.width))))
     return belief
 
 
-def posterior(rig: Rig) -> Belief:
+def posterior(rig: Rig, read: bool = True) -> Belief:
+    """`read` says that the caller will look at its weights, and not only at its mean and SD."""
+    rig.reads_posterior |= read
     return rig.shared("posterior", lambda: _track(rig, rig.test.scoring, rig.test.scoring.steering == "eap"))
 
 
@@ -77,8 +84,7 @@ def after_answer(
 ) -> tuple[float, float]:
     """The mean and variance that one more answer would give."""
     row = belief.table.likelihood[item, category]
-    _, mean, variance = eap.absorb(belief.weights[lane], belief.mass[lane], row, belief.table.nodes, scratch)
-    return mean, variance
+    return eap.moments(*eap.multiply(belief.weights[lane], 1.0, row, belief.table.nodes, scratch))
 
 
 @inline

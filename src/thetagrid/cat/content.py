@@ -60,8 +60,8 @@ def _furthest_behind(lanes: Lanes, tally: Tally, shares: np.ndarray) -> int:
         due, most = 0, -math.inf
         for area in range(len(shares)):
             behind = shares[area] * length - tally.counts[lane, area]
-            ahead_of_rest = (behind > most) & _has_items(lanes, lane, tally.members[area])
-            due, most = (area, behind) if ahead_of_rest else (due, most)
+            if behind > most and _has_items(lanes, lane, tally.members[area]):
+                due, most = area, behind
         tally.groups.due[lane] = due
     return 0
 
@@ -151,6 +151,7 @@ class Content(Rule):
 
     def install(self, rig: Rig) -> None:
         if not self.ignore_enemies and "enemies" in rig.bank.labels:
+            rig.blocks_unseen_items = True
             pairs = enemy_pairs(rig.bank)
             starts = np.searchsorted(pairs[:, 0], np.arange(len(rig.bank) + 1))
             rig.program.answer.append(Step(_block_enemies, rig.lanes, starts, pairs[:, 1].copy()))

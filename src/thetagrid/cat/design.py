@@ -37,6 +37,21 @@ class CatDesign(Design):
     def notes(self) -> tuple[Variable, ...]:
         return estimation_variables(self.scoring) + tuple(v for rule in self.rules for v in rule.variables())
 
+    @property
+    def _by_merit_alone(self) -> bool:
+        opens_freely = not (self.start.items or self.start.random_items)
+        return self.selection.rule == "max-info" and self.exposure.rule == "none" and opens_freely
+
+    @property
+    def answers_decide(self) -> bool:
+        """Whether simulated examinees who have answered alike are in the same state, which an EAP sums up."""
+        return (
+            self._by_merit_alone
+            and self.start.is_common
+            and self.scoring.steering == "eap"
+            and not self.replays
+        )
+
     def outline(self, inputs: Inputs, seed: int) -> Outline:
         bank, stopping = self.pools(inputs, seed).outline, self.stopping
         return Outline(
@@ -49,6 +64,7 @@ class CatDesign(Design):
             # Content minimums can keep a test going after it has reached its SE.
             se=None if self.content.rule == "priority" else stopping.se,
             fixed_length=len(stopping.reasons) == 2,
+            by_merit_alone=self._by_merit_alone,
         )
 
     def check(self, inputs: Inputs, seed: int) -> None:

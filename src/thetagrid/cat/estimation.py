@@ -104,7 +104,7 @@ def install_estimation(rig: Rig) -> None:
             Step(_steer_by_mode, lanes, goal, items, sums_by_lane(rig, goal), workspace(items))
         )
     else:
-        posterior(rig)
+        posterior(rig, read=False)
     goal = goals.get(scoring.estimator)
     if scoring.estimator != scoring.steering:
         rig.program.finish.append(

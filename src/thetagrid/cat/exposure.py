@@ -20,7 +20,7 @@ from thetagrid.cat.lanes import (
     ruled_out,
 )
 from thetagrid.cat.rig import Outline, Rig, Rule
-from thetagrid.compiled import inline
+from thetagrid.compiled import inline, unsigned
 from thetagrid.compiled.steps import Step
 from thetagrid.simulation import streams
 from thetagrid.simulation.settings import Count, Proportion, SettingError
@@ -44,34 +44,35 @@ class Exposure(Rule):
 
 
 @inline
-def _pass_over(lanes: Lanes, lane: int, item: int) -> None:
-    add(lanes.blocked[lane], item)
-    if lanes.passed[lane] < MOST_PASSED:
-        lanes.given[lane, lanes.counts[STEP] + lanes.passed[lane]] = item
-        lanes.passed[lane] += 1
+def _draw_rank(lanes: Lanes, lane: int, top: int) -> None:
+    lanes.to_pass[lane] = int(streams.uniform(fresh_key(lanes, lane), 0) * top)
 
 
 @inline
-def _take_one_of_top(lanes: Lanes, top: int) -> int:
-    """Going down the top items, take each with the chance that makes all equal.
+def _draw_ranks(lanes: Lanes, top: int) -> int:
+    for lane in choosing(lanes):
+        _draw_rank(lanes, lane, top)
+    return 0
 
-    If the items run out first, start again, which leaves the chances equal among those there are.
-    """
+
+@inline
+def _go_down_to_rank(lanes: Lanes, top: int) -> int:
+    """If the items run out first, draw again, which leaves the chances equal among those there are."""
     step, kept = lanes.counts[STEP], 0
     for lane in choosing(lanes):
         item, passed = lanes.choice[lane], lanes.passed[lane]
-        again = (
-            passed > 0
-            if item == NO_ITEM
-            else streams.uniform(fresh_key(lanes, lane), 0) * (top - passed) >= 1.0
-        )
+        again = passed > 0 if item == NO_ITEM else lanes.to_pass[lane] > 0
         if again and item != NO_ITEM:
-            _pass_over(lanes, lane, item)
-        else:
-            for place in range(passed):
-                remove(lanes.blocked[lane], lanes.given[lane, step + place])
+            add(lanes.blocked[lane], item)
+            lanes.given[lane, step + passed], lanes.passed[lane] = item, passed + 1
+            lanes.to_pass[lane] -= 1
+        elif passed:
+            for place in range(step, step + passed):
+                remove(lanes.blocked[lane], lanes.given[lane, place])
             lanes.passed[lane] = 0
-        lanes.choosing[kept] = lane
+            if again:
+                _draw_rank(lanes, lane, top)
+        lanes.choosing[unsigned(kept)] = lane
         kept += again
     lanes.counts[CHOOSING] = kept
     return kept
@@ -84,7 +85,9 @@ class Randomesque(Exposure):
     """How many items to choose among."""
 
     def install(self, rig: Rig) -> None:
-        rig.program.review.append(Step(_take_one_of_top, rig.lanes, self.top))
+        rig.passes_over = True
+        rig.program.prepare.append(Step(_draw_ranks, rig.lanes, self.top))
+        rig.program.review.append(Step(_go_down_to_rank, rig.lanes, self.top))
 
 
 @inline
@@ -94,7 +97,6 @@ def _release(lanes: Lanes, lane: int) -> bool:
     for word in range(lanes.aside.shape[1]):
         freed |= lanes.aside[lane, word] != 0
         lanes.blocked[lane, word], lanes.aside[lane, word] = ruled_out(lanes, lane, word), 0
-    lanes.passed[lane] = 0
     return freed
 
 
@@ -109,7 +111,7 @@ def _admit_by_chance(lanes: Lanes, chance: np.ndarray) -> int:
             else streams.uniform(fresh_key(lanes, lane), 0) > chance[item]
         )
         if again and item != NO_ITEM:
-            _pass_over(lanes, lane, item)
+            add(lanes.blocked[lane], item)
             add(lanes.aside[lane], item)
         lanes.choosing[kept] = lane
         kept += again
@@ -137,6 +139,7 @@ class _Ceiling(Exposure):
         return rig.shared("chances", lambda: np.ones(len(rig.bank)))
 
     def install(self, rig: Rig) -> None:
+        rig.blocks_unseen_items = True
         rig.program.review.append(Step(_admit_by_chance, rig.lanes, self.chances(rig)))
 
 

@@ -35,6 +35,7 @@ class Lanes(NamedTuple):
     aside: np.ndarray  # those of them that exposure control may yet release
     given: np.ndarray  # the items given, and after them those passed over for the next
     passed: np.ndarray  # how many were passed over
+    to_pass: np.ndarray  # how many more of the best items to pass over
     answers: np.ndarray
     theta: np.ndarray  # by items answered, from 0, and then by lane
     se: np.ndarray
@@ -58,6 +59,7 @@ def new_lanes(width: int, items: int, longest: int, notes: int) -> Lanes:
         aside=np.zeros((width, words), np.uint64),
         given=np.zeros((width, longest + MOST_PASSED), np.uint32),
         passed=np.zeros(width, np.uint32),
+        to_pass=np.zeros(width, np.uint32),
         answers=np.zeros((width, longest), np.uint32),
         theta=np.zeros((longest + 1, width)),
         se=np.zeros((longest + 1, width)),
@@ -120,6 +122,12 @@ def add(bits: np.ndarray, item: int) -> None:
 @inline
 def remove(bits: np.ndarray, item: int) -> None:
     bits[_word(item)] &= ~_bit(item)
+
+
+@inline
+def give(lanes: Lanes, lane: int, step: int, item: int, category: int) -> None:
+    lanes.given[lane, step], lanes.answers[lane, step] = item, category
+    add(lanes.blocked[lane], item)
 
 
 @inline

@@ -30,6 +30,26 @@ class Results(NamedTuple):
     exposure: np.ndarray  # counts by cell and item
 
 
+class Limits(NamedTuple):
+    fewest: int
+    longest: int
+    reason_at_longest: int
+    recorded: np.ndarray  # lengths
+
+
+class _Calls(NamedTuple):
+    start: np.ndarray
+    prepare: np.ndarray
+    pick: np.ndarray
+    review: np.ndarray
+    advance: np.ndarray
+    stop: np.ndarray
+    finish: np.ndarray
+    opening_items: int
+    opening_pick: np.ndarray
+    opening_advance: np.ndarray
+
+
 @dataclass
 class Program:
     """The steps of a test, by the moment at which they run."""
@@ -43,17 +63,30 @@ class Program:
     stop: list[Step] = field(default_factory=list)  # set `reason`; return how many lanes they stopped
     overrule: list[Step] = field(default_factory=list)  # may clear `reason` again
     finish: list[Step] = field(default_factory=list)  # when every lane has stopped
+    # For the first items, these stand in for all from `prepare` to `review`, and for `estimate`.
+    opening_items: int = 0
+    opening_pick: list[Step] = field(default_factory=list)
+    opening_estimate: list[Step] = field(default_factory=list)
 
-    def run(self, lanes: Lanes, cohort: Cohort, limits: "Limits", results: Results) -> None:
-        advance, stop = self.answer + self.estimate, self.stop + self.overrule
-        moments = self.start, self.prepare, self.pick, self.review, advance, stop, self.finish
-        _administer(lanes, cohort, limits, results, *map(addresses, moments))
+    def run(self, lanes: Lanes, cohort: Cohort, limits: Limits, results: Results) -> None:
+        calls = _Calls(
+            start=addresses(self.start),
+            prepare=addresses(self.prepare),
+            pick=addresses(self.pick),
+            review=addresses(self.review),
+            advance=addresses(self.answer + self.estimate),
+            stop=addresses(self.stop + self.overrule),
+            finish=addresses(self.finish),
+            opening_items=self.opening_items,
+            opening_pick=addresses(self.opening_pick),
+            opening_advance=addresses(self.answer + self.opening_estimate),
+        )
+        _administer(lanes, cohort, limits, results, calls)
 
 
-class Limits(NamedTuple):
-    fewest: int
-    reason_at_longest: int
-    recorded: np.ndarray  # lengths
+@inline
+def _seat(person: int, per_cell: int) -> tuple[int, int]:
+    return unsigned(unsigned(person) // unsigned(per_cell)), unsigned(unsigned(person) % unsigned(per_cell))
 
 
 @inline
@@ -62,7 +95,7 @@ def _admit(lanes: Lanes, cohort: Cohort, first: int) -> None:
     counts[FIRST_PERSON], counts[STEP] = first, 0
     counts[OCCUPIED] = counts[ACTIVE] = min(len(lanes.active), cohort.theta.size - first)
     for lane in range(counts[OCCUPIED]):
-        cell, place = divmod(first + lane, len(cohort.person))
+        cell, place = _seat(first + lane, len(cohort.person))
         lanes.active[lane], lanes.reason[lane] = lane, 0
         lanes.person[lane], lanes.true_theta[lane] = cohort.person[place], cohort.theta[cell, place]
         lanes.theta[0, lane] = cohort.first_theta[cell, place]
@@ -86,7 +119,7 @@ def _retire(lanes: Lanes) -> None:
 def _record(lanes: Lanes, lengths: np.ndarray, results: Results) -> None:
     """A test that stopped before a recorded length keeps its final estimate there."""
     for lane in range(lanes.counts[OCCUPIED]):
-        cell, place = divmod(lanes.counts[FIRST_PERSON] + lane, results.estimate.shape[2])
+        cell, place = _seat(lanes.counts[FIRST_PERSON] + lane, results.estimate.shape[2])
         for moment in range(len(lengths)):
             length = min(lengths[moment], lanes.length[lane])
             results.estimate[moment, cell, place] = lanes.theta[length, lane]
@@ -96,45 +129,39 @@ def _record(lanes: Lanes, lengths: np.ndarray, results: Results) -> None:
             results.notes[note, cell, place] = lanes.notes[note, lane]
         results.reasons[cell, lanes.reason[lane] - 1] += 1
         for step in range(lanes.length[lane]):
-            results.exposure[unsigned(cell), lanes.given[lane, step]] += 1
+            results.exposure[cell, lanes.given[lane, step]] += 1
+
+
+@inline
+def _choose(lanes: Lanes, calls: _Calls) -> int:
+    lanes.counts[CHOOSING] = lanes.counts[ACTIVE]
+    for place in range(len(lanes.active)):
+        lanes.choosing[place] = lanes.active[place]
+    call(calls.prepare)
+    stuck = call(calls.pick)
+    while call(calls.review):
+        stuck += call(calls.pick)
+    return stuck
 
 
 @kernel
-def _administer(
-    lanes: Lanes,
-    cohort: Cohort,
-    limits: Limits,
-    results: Results,
-    start: np.ndarray,
-    prepare: np.ndarray,
-    pick: np.ndarray,
-    review: np.ndarray,
-    advance: np.ndarray,
-    stop: np.ndarray,
-    finish: np.ndarray,
-) -> None:
+def _administer(lanes: Lanes, cohort: Cohort, limits: Limits, results: Results, calls: _Calls) -> None:
     counts = lanes.counts
     for first in range(0, cohort.theta.size, len(lanes.active)):
         _admit(lanes, cohort, first)
-        call(start)
-        while counts[ACTIVE] and counts[STEP] < lanes.answers.shape[1]:
-            counts[CHOOSING] = counts[ACTIVE]
-            for place in range(len(lanes.active)):
-                lanes.choosing[place], lanes.passed[place] = lanes.active[place], 0
-            call(prepare)
-            stuck = call(pick)
-            while call(review):
-                stuck += call(pick)
-            if stuck:
+        call(calls.start)
+        while counts[ACTIVE] and counts[STEP] < limits.longest:
+            opening = counts[STEP] < calls.opening_items
+            if call(calls.opening_pick) if opening else _choose(lanes, calls):
                 for lane in active(lanes):
                     lanes.reason[lane] = POOL if lanes.choice[lane] == NO_ITEM else 0
                 _retire(lanes)
             counts[STEP] += 1
-            call(advance)
-            if counts[STEP] >= limits.fewest and call(stop):
+            call(calls.opening_advance if opening else calls.advance)
+            if counts[STEP] >= limits.fewest and call(calls.stop):
                 _retire(lanes)
         for lane in active(lanes):
             lanes.reason[lane] = limits.reason_at_longest
         _retire(lanes)
-        call(finish)
+        call(calls.finish)
         _record(lanes, limits.recorded, results)

@@ -8,13 +8,23 @@ in the bank; the number of bins affects speed alone.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from thetagrid.cat.lanes import NO_ITEM, has
 from thetagrid.compiled import inline, unsigned
-from thetagrid.compiled.simd import at_least, highest, load, lowest_bit, minimum, splat, where
+from thetagrid.compiled.simd import (
+    at_least,
+    count_bits,
+    highest,
+    load,
+    lowest_bit,
+    minimum,
+    splat,
+    store,
+    where,
+)
 from thetagrid.irt import models
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.models import Items
@@ -24,78 +34,130 @@ _LEAST_LOG_INFORMATION = -50.0
 _FLOAT32_SLACK = 3e-5
 _CEILING, _START, _SLOPE, _BAND = range(4)
 # The first ranks of a bin carry 16-bit marks, two vectors of them; one vector holds a window of chords.
-_MARKED, _WINDOW, _NO_MARK = 64, 16, 0xFFFF
+_MARKED, WINDOW, _NO_MARK = 64, 16, 0xFFFF
+UNSETTLED = 2**32 - 1
+
+
+class Copies(NamedTuple):
+    """Sets of identical items, each as words of bits. A set is listed under its first item."""
+
+    start: np.ndarray  # by item: where its words begin, and so where the previous item's end
+    word: np.ndarray
+    bits: np.ndarray
 
 
 class Ranking(NamedTuple):
+    """A row is a bin of one group."""
+
     items: Items
     group_of_item: np.ndarray
     low: float
     bins_per_unit: float
-    item: np.ndarray  # by group, bin and rank; the first of a set of identical items stands for them all
-    mark: np.ndarray  # the same for the items that have no copies
-    chord: (
-        np.ndarray
-    )  # by group, bin, quantity and rank; the last rank is a ceiling for all that are not listed
-    next_copy: np.ndarray  # by item
+    bins: int
+    item: np.ndarray  # by row and rank; the first of a set of identical items stands for them all
+    mark: np.ndarray  # by row and rank: once this item is taken, the rank has nothing left
+    chord: np.ndarray  # by row, quantity and rank; the last rank is a ceiling for all that are not listed
+    copies: Copies
 
 
-def _copies(bank: Bank, group_of_item: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first of each set of identical items, and each item's next copy."""
+def _originals(bank: Bank, group_of_item: np.ndarray) -> np.ndarray:
+    """For each item, the first that is identical to it."""
     rows = np.column_stack([*bank.items, group_of_item])
     order = np.lexsort(rows.T)
-    repeats = (rows[order[1:]] == rows[order[:-1]]).all(axis=1)
-    next_copy = np.full(len(bank), NO_ITEM, dtype=np.int32)
-    next_copy[order[:-1][repeats]] = order[1:][repeats]
-    return np.sort(order[np.append(True, ~repeats)]), next_copy
+    begins = np.append(True, (rows[order[1:]] != rows[order[:-1]]).any(axis=1))
+    original = np.empty(len(bank), dtype=np.int64)
+    original[order] = order[begins][begins.cumsum() - 1]
+    return original
 
 
-def _list_by_ceiling(height: np.ndarray, margin: np.ndarray, chord: np.ndarray) -> np.ndarray:
-    """Fill one group's chords from log information by edge and item. Returns the items by bin and rank."""
-    ceiling = np.maximum(height[:-1], height[1:]) + margin
+def _copies(original: np.ndarray) -> Copies:
+    size = len(original)
+    items = np.flatnonzero(original != np.arange(size))
+    pairs, pair_of_item = np.unique(original[items] * size + items // 64, return_inverse=True)
+    bits = np.zeros(len(pairs), np.uint64)
+    np.bitwise_or.at(bits, pair_of_item, np.uint64(1) << (items % 64).astype(np.uint64))
+    start = np.searchsorted(pairs // size, np.arange(size + 1))
+    return Copies(start.astype(np.uint32), (pairs % size).astype(np.uint32), bits)
+
+
+def _list_by_ceiling(height: np.ndarray, error: np.ndarray, chord: np.ndarray) -> np.ndarray:
+    """Fill one group's chords from log information by edge and item. Returns the items by bin and rank.
+
+    `error` has two rows: how far each item can lie above its chord, and how far below.
+    """
+    ceiling = np.maximum(height[:-1], height[1:]) + error[0]
     order = np.argsort(-ceiling, axis=1)[:, : chord.shape[2]]
-    left, right = (np.take_along_axis(ends, order, axis=1) for ends in (height[:-1], height[1:]))
-    ranks, margin = slice(order.shape[1]), margin[order]
-    chord[:, _CEILING, ranks] = np.maximum(left, right) + margin
-    chord[:, _START, ranks], chord[:, _SLOPE, ranks] = left + margin, right - left
-    chord[:, _BAND, ranks] = np.where(np.minimum(left, right) > _LEAST_LOG_INFORMATION, 2 * margin, 1e30)
+    flat = order + height.shape[1] * np.arange(len(order))[:, None]
+    left, right, ranks = height[:-1].take(flat), height[1:].take(flat), slice(order.shape[1])
+    chord[:, _CEILING, ranks] = ceiling.take(flat)
+    chord[:, _START, ranks], chord[:, _SLOPE, ranks] = left + error[0].take(order), right - left
+    trusted = np.minimum(left, right) > _LEAST_LOG_INFORMATION
+    chord[:, _BAND, ranks] = np.where(trusted, error.sum(axis=0).take(order), 1e30)
     return order
 
 
-def rank(bank: Bank, group_of_item: np.ndarray, low: float, high: float, bins: int, depth: int) -> Ranking:
-    """List each group's `depth` most promising items in each of `bins` bins."""
-    distinct, next_copy = _copies(bank, group_of_item)
-    shape = (group_of_item.max() + 1, bins)
+def rank(
+    bank: Bank, group_of_item: np.ndarray, low: float, high: float, bins: int, depth: int, in_order: bool
+) -> Ranking:
+    """List each group's `depth` most promising items in each of `bins` bins.
+
+    `in_order` promises that no copy of an item is given while an earlier one could still be.
+    """
+    original, everything = _originals(bank, group_of_item), np.arange(len(bank))
+    distinct, last_copy = everything[original == everything], everything.copy()
+    np.maximum.at(last_copy, original, everything)
+    mark_of = np.where((last_copy == everything) | in_order, last_copy, _NO_MARK)
+    groups = group_of_item.max() + 1
     ranks = max(min(depth, np.bincount(group_of_item[distinct]).max()), _MARKED) + 1
     information = bank.information(np.linspace(low, high, bins + 1))
     height = np.log(
         np.maximum(information, math.exp(_LEAST_LOG_INFORMATION - 1), out=information), out=information
     )
-    margin = bank.information_bend() * ((high - low) / bins) ** 2 / 8 + _FLOAT32_SLACK
-    item, mark = np.zeros((*shape, ranks), np.uint32), np.full((*shape, ranks), _NO_MARK, np.uint16)
-    chord = np.zeros((*shape, 4, ranks), np.float32)
-    chord[:, :, [_CEILING, _START]] = -np.inf
-    for group in range(shape[0]):
-        members = distinct[group_of_item[distinct] == group]
-        listed = members[_list_by_ceiling(height[members].T.copy(), margin[members], chord[group])]
-        item[group, :, : listed.shape[1]] = listed
-        mark[group, :, : listed.shape[1]] = np.where(next_copy[listed] == NO_ITEM, listed, _NO_MARK)
-    marks = np.ascontiguousarray(mark[..., :_MARKED])
-    return Ranking(bank.items, group_of_item, float(low), bins / (high - low), item, marks, chord, next_copy)
+    error = bank.information_bend().T * ((high - low) / bins) ** 2 / 8 + _FLOAT32_SLACK
+    item, mark = (
+        np.zeros((groups * bins, ranks), np.uint32),
+        np.full((groups * bins, _MARKED), _NO_MARK, np.uint16),
+    )
+    chord = np.zeros((groups * bins, 4, ranks), np.float32)
+    chord[:, [_CEILING, _START]] = -np.inf
+    for group in range(groups):
+        members, rows = distinct[group_of_item[distinct] == group], slice(group * bins, (group + 1) * bins)
+        listed = members[_list_by_ceiling(height[members].T.copy(), error[:, members], chord[rows])]
+        item[rows, : listed.shape[1]] = listed
+        mark[rows, : listed.shape[1]] = mark_of[listed[:, :_MARKED]]
+    return Ranking(
+        bank.items, group_of_item, float(low), bins / (high - low), bins, item, mark, chord, _copies(original)
+    )
 
 
 @inline
-def _available_copy(ranking: Ranking, item: int, blocked: np.ndarray) -> int:
-    copy = int(item)
-    while copy != NO_ITEM and has(blocked, copy):
-        copy = ranking.next_copy[unsigned(copy)]
-    return copy
+def _available_copy(copies: Copies, item: int, blocked: np.ndarray) -> int:
+    if not has(blocked, item):
+        return item
+    if len(copies.word):
+        for place in range(copies.start[item], copies.start[item + 1]):
+            free = copies.bits[place] & ~blocked[copies.word[place]]
+            if free:
+                return 64 * copies.word[place] + unsigned(lowest_bit(free))
+    return NO_ITEM
 
 
 @inline
-def _unmarked_ranks(marks: np.ndarray, taken: np.ndarray) -> np.uint64:
-    """A bit for each of the first ranks that holds none of the `taken` items."""
-    early, late = load(marks, 0), load(marks, _MARKED // 2)
+def locate(ranking: Ranking, group: int, theta: float) -> tuple[int, float]:
+    """A row, and how far through its bin θ lies: NaN if θ is beyond the table."""
+    position = (theta - ranking.low) * ranking.bins_per_unit
+    inside = (position >= 0.0) & (position < ranking.bins)
+    bin = unsigned(position if inside else 0.0)
+    return unsigned(group * ranking.bins + bin), position - bin if inside else math.nan
+
+
+@inline
+def window_by_marks(ranking: Ranking, row: int, taken: np.ndarray) -> tuple[int, np.uint64]:
+    """The first rank that may have an item left, and a bit for each from there that may.
+
+    This looks only at the `taken` items, which are all blocked, and has no branch to mispredict.
+    """
+    early, late = load(ranking.mark[row], 0), load(ranking.mark[row], _MARKED // 2)
     early_distance = late_distance = one = splat(np.uint16(1))
     for place in range(len(taken)):
         item = splat(np.uint16(taken[place]))
@@ -103,55 +165,113 @@ def _unmarked_ranks(marks: np.ndarray, taken: np.ndarray) -> np.uint64:
             minimum(early_distance, early ^ item),
             minimum(late_distance, late ^ item),
         )
-    return at_least(early_distance, one) | at_least(late_distance, one) << np.uint64(_MARKED // 2)
+    ranks = at_least(early_distance, one) | at_least(late_distance, one) << np.uint64(_MARKED // 2)
+    first = min(lowest_bit(ranks), np.uint64(_MARKED - WINDOW))
+    return unsigned(first), ranks >> first
 
 
 @inline
-def _clear_winner(
-    ranking: Ranking, group: int, bin: int, within: float, taken: np.ndarray, blocked: np.ndarray
+def marks_serve(ranking: Ranking, taken: int) -> bool:
+    return taken <= _MARKED - WINDOW and len(ranking.group_of_item) <= _NO_MARK
+
+
+@inline
+def _first_available(ranking: Ranking, row: int, last: int, blocked: np.ndarray) -> int:
+    candidates = ranking.item[row]
+    for first in range(last):
+        if _available_copy(ranking.copies, candidates[first], blocked) != NO_ITEM:
+            return unsigned(first)
+    return unsigned(last)
+
+
+@inline
+def window_by_walking(ranking: Ranking, row: int, blocked: np.ndarray) -> tuple[int, np.uint64]:
+    """As `window_by_marks`, for any number of blocked items."""
+    first, ranks = _first_available(ranking, row, ranking.item.shape[1] - 1 - WINDOW, blocked), np.uint64(0)
+    candidates = ranking.item[row][first:]
+    for place in range(WINDOW):
+        maybe = (len(ranking.copies.word) > 0) | (not has(blocked, candidates[place]))
+        ranks |= np.uint64(maybe) << np.uint64(place)
+    return first, ranks
+
+
+@inline
+def _bands(ranking: Ranking, row: int, within: float, first: int, ranks: np.uint64) -> tuple[Any, Any]:
+    """The most and the least log information of each item in a window."""
+    chords = ranking.chord[row]
+    tops = load(chords[_START], first) + load(chords[_SLOPE], first) * splat(np.float32(within))
+    tops = where(ranks, tops, splat(np.float32(-math.inf)))
+    return tops, tops - load(chords[_BAND], first)
+
+
+@inline
+def clear_winner(ranking: Ranking, row: int, within: float, first: int, ranks: np.uint64) -> int:
+    """The best rank, if a window's bands settle it; otherwise UNSETTLED."""
+    tops, floors = _bands(ranking, row, within, first, ranks)
+    floor = highest(floors)
+    rivals = at_least(tops, splat(floor))
+    settled = (count_bits(rivals) == 1) & (ranking.chord[row, _CEILING, unsigned(first + WINDOW)] < floor)
+    return unsigned(first + lowest_bit(rivals)) if settled else unsigned(UNSETTLED)
+
+
+@inline
+def clear_runner_up(
+    ranking: Ranking, row: int, within: float, first: int, ranks: np.uint64, better: int, scratch: np.ndarray
 ) -> int:
-    """The best item, if one window of chords settles it; otherwise NO_ITEM. Nearly free of branches."""
-    chords, one = ranking.chord[group, bin], np.uint64(1)
-    free = _unmarked_ranks(ranking.mark[group, bin], taken)
-    while True:
-        first = min(lowest_bit(free), np.uint64(_MARKED - _WINDOW))
-        tops = load(chords[_START], first) + load(chords[_SLOPE], first) * splat(np.float32(within))
-        tops = where(free >> first, tops, splat(np.float32(-math.inf)))
-        floor = highest(tops - load(chords[_BAND], first))
-        rivals = at_least(tops, splat(floor))
-        if rivals & (rivals - one) or chords[_CEILING, first + np.uint64(_WINDOW)] >= floor:
-            return NO_ITEM
-        winner = first + lowest_bit(rivals)
-        item = _available_copy(ranking, ranking.item[group, bin, winner], blocked)
-        if item != NO_ITEM:
-            return item
-        free ^= one << winner
+    """As `clear_winner`, for the rank with so many `better` ones. Each bit must stand for just one item."""
+    tops, floors = _bands(ranking, row, within, first, ranks)
+    store(scratch, 0, tops)
+    store(scratch, WINDOW, floors)
+    one = splat(np.float32(1))
+    outdone = splat(np.float32(0))
+    for place in range(WINDOW):
+        outdone = where(at_least(tops, splat(scratch[place])), outdone, outdone + one)
+    wanted = splat(np.float32(better))
+    place = unsigned(lowest_bit(at_least(outdone, wanted) & at_least(wanted, outdone)) % np.uint64(WINDOW))
+    top, floor = scratch[place], scratch[unsigned(WINDOW + place)]
+    # The items that surely beat it must be the very ones that might.
+    surely, perhaps = (
+        WINDOW - count_bits(at_least(splat(top), floors)),
+        count_bits(at_least(tops, splat(floor))) - 1,
+    )
+    settled = (
+        (surely == better)
+        & (perhaps == better)
+        & (ranking.chord[row, _CEILING, unsigned(first + WINDOW)] < floor)
+    )
+    return unsigned(first + place) if settled else unsigned(UNSETTLED)
 
 
 @inline
 def _careful_search(
-    ranking: Ranking, group: int, position: float, theta: float, blocked: np.ndarray, work: np.ndarray
+    ranking: Ranking, row: int, within: float, theta: float, blocked: np.ndarray, work: np.ndarray
 ) -> int:
-    """Walk down the bin's list, then evaluate the items that might be best: all, if the list falls short."""
-    listed = 0.0 <= position < ranking.item.shape[1]
-    bin = unsigned(position if listed else 0.0)
-    candidates, chords, within = ranking.item[group, bin], ranking.chord[group, bin], position - bin
-    floor, reached = -math.inf, 0
-    while listed and reached < len(candidates) - 1 and chords[_CEILING, reached] > floor:
-        if _available_copy(ranking, candidates[reached], blocked) != NO_ITEM:
-            floor = max(
-                floor, chords[_START, reached] + chords[_SLOPE, reached] * within - chords[_BAND, reached]
-            )
-        reached += 1
+    """Walk down the row's list, then evaluate the items that might be best: all, if the list falls short."""
+    candidates, chords, listed = ranking.item[row], ranking.chord[row], not math.isnan(within)
+    last = len(candidates) - 1
+    first = _first_available(ranking, row, last, blocked)
+    best, floor, best_top, rival_top, reached = NO_ITEM, -math.inf, -math.inf, -math.inf, first
+    while listed and reached < last and chords[_CEILING, reached] > floor:
+        top = chords[_START, reached] + chords[_SLOPE, reached] * within
+        item = _available_copy(ranking.copies, candidates[reached], blocked) if top >= floor else NO_ITEM
+        if item != NO_ITEM:
+            rival_top = max(rival_top, min(top, best_top))
+            floor = max(floor, top - chords[_BAND, reached])
+            best, best_top = (item, top) if top > best_top else (best, best_top)
+        reached = unsigned(reached + 1)
     listed = listed and chords[_CEILING, reached] <= floor
+    if listed and rival_top < floor:
+        return best
     best, most = NO_ITEM, -1.0
-    for place in range(reached if listed else len(ranking.group_of_item)):
+    for place in range(first if listed else 0, reached if listed else len(ranking.group_of_item)):
         if listed:
             contends = chords[_START, place] + chords[_SLOPE, place] * within >= floor
         else:
-            contends = ranking.group_of_item[place] == group
+            contends = ranking.group_of_item[place] == row // ranking.bins
         item = (
-            _available_copy(ranking, candidates[place] if listed else place, blocked) if contends else NO_ITEM
+            _available_copy(ranking.copies, candidates[place] if listed else unsigned(place), blocked)
+            if contends
+            else NO_ITEM
         )
         if item != NO_ITEM:
             information = models.information(ranking.items, item, theta, work)
@@ -161,19 +281,18 @@ def _careful_search(
 
 
 @inline
-def most_informative(
-    ranking: Ranking, group: int, theta: float, taken: np.ndarray, blocked: np.ndarray, work: np.ndarray
+def settle(
+    ranking: Ranking,
+    row: int,
+    within: float,
+    winner: int,
+    theta: float,
+    blocked: np.ndarray,
+    work: np.ndarray,
 ) -> int:
-    """Of a group's items that are not `blocked`. `taken` lists some of the blocked ones, for speed alone."""
-    position = (theta - ranking.low) * ranking.bins_per_unit
-    if (
-        0.0 <= position < ranking.item.shape[1]
-        and len(taken) < _MARKED
-        and len(ranking.next_copy) <= _NO_MARK
-    ):
-        item = _clear_winner(
-            ranking, group, unsigned(position), position - unsigned(position), taken, blocked
-        )
+    """The most informative item that is not blocked, given what `clear_winner` said."""
+    if winner != UNSETTLED:
+        item = _available_copy(ranking.copies, ranking.item[row, winner], blocked)
         if item != NO_ITEM:
             return item
-    return _careful_search(ranking, group, position, theta, blocked, work)
+    return _careful_search(ranking, row, within, theta, blocked, work)

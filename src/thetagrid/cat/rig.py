@@ -34,6 +34,7 @@ class Outline:
     longest: int
     se: float | None  # at which it stops
     fixed_length: bool
+    by_merit_alone: bool  # no rule gives an item while a more informative one of its group could be given
 
     @property
     def shortest(self) -> int:
@@ -69,6 +70,10 @@ class Rig:
     notes: dict[str, np.ndarray]  # each declared variable's row of `lanes.notes`
     items_to_give: float  # roughly, before this bank is dropped; bounds what tables are worth
     program: Program = field(default_factory=Program)
+    # What rules have declared so far, for those that join after them.
+    reads_posterior: bool = False
+    blocks_unseen_items: bool = False
+    passes_over: bool = False
     _shared: dict[Hashable, Any] = field(default_factory=dict)
 
     @property

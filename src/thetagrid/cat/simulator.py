@@ -1,19 +1,22 @@
 """One CAT condition, ready to simulate any of its replications."""
 
 import dataclasses
+import functools
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from thetagrid.cat.answering import install_answering
+from thetagrid.cat.belief import posterior
 from thetagrid.cat.estimation import install_estimation
 from thetagrid.cat.lanes import FIRST_PERSON, MAX_ITEMS, NO_ITEM, OCCUPIED, POOL, REASONS, Lanes, new_lanes
 from thetagrid.cat.loop import Cohort, Limits, Program, Results
+from thetagrid.cat.opening import open_with_a_book
 from thetagrid.cat.rig import Rig
 from thetagrid.compiled import inline
 from thetagrid.compiled.steps import Step
 from thetagrid.layout import Variable
-from thetagrid.simulation import recovery, streams
+from thetagrid.simulation import exposure, recovery, streams
 from thetagrid.simulation.inputs import Inputs
 
 if TYPE_CHECKING:
@@ -23,12 +26,9 @@ if TYPE_CHECKING:
 
 BANK_USE = (
     Variable("stop_reason", "Share of tests that stopped for this reason", ("reason",)),
-    Variable("exposure", "Share of examinees who were given this item", ("item",)),
-    Variable("max_exposure", "Highest exposure of any item"),
-    Variable("unused_items", "Share of the bank that nobody was given"),
-    Variable("overlap", "Items that two examinees share, over the mean test length"),
+    *exposure.VARIABLES,
 )
-_LANES = 32
+_LANES = 48
 _EXAMINEES_PER_BLOCK = 20_000
 # A bank that serves every replication is worth tables for this many items given.
 _ITEMS_GIVEN_FROM_ONE_BANK = 3e7
@@ -64,7 +64,7 @@ class CatSimulator:
         self.population, self.layout = self.test.population, design.layout(inputs, seed)
         recorded = np.array(self.layout.labels.get("length", [self.test.longest]), dtype=np.uint32)
         reason = MAX_ITEMS if design.stopping.max_items == self.test.longest else POOL
-        self._limits = Limits(self.test.fewest, reason, recorded)
+        self._limits = Limits(self.test.fewest, self.test.longest, reason, recorded)
         self._everyone = np.arange(self.population.size, dtype=np.uint32)
         self._only_rig = None if self.pools.varies else self._assemble(1)
 
@@ -89,7 +89,32 @@ class CatSimulator:
         for rule in design.rules:
             rule.install(rig)
         design.exposure.tune(rig, lambda number, size: self._trial(rig, number, size))
+        if design.answers_decide and not rig.reads_posterior:
+            open_with_a_book(rig, posterior(rig, read=False), functools.partial(self._rehearse, rig))
         return rig
+
+    def _rehearse(self, rig: Rig, program: Program, people: int, items: int) -> None:
+        """Run a program whose answers are scripted."""
+        persons, theta, key = (
+            np.arange(people, dtype=np.uint32),
+            np.zeros((1, people)),
+            np.zeros(1, np.uint64),
+        )
+        cohort = Cohort(
+            theta, self.design.start.first_theta(self.test, theta, persons, key[:, None]), persons, key, key
+        )
+        program.run(rig.lanes, cohort, self._limits._replace(longest=items), self._room_for(rig, cohort))
+
+    def _room_for(self, rig: Rig, cohort: Cohort) -> Results:
+        cells, shape = len(cohort.theta), (len(self._limits.recorded), *cohort.theta.shape)
+        return Results(
+            estimate=np.empty(shape),
+            se=np.empty(shape),
+            items=np.empty(shape, np.uint32),
+            notes=np.empty((len(rig.notes), *cohort.theta.shape)),
+            reasons=np.zeros((cells, len(REASONS)), np.int64),
+            exposure=np.zeros((cells, len(rig.bank)), np.int64),
+        )
 
     def _trial(self, rig: Rig, number: int, size: int) -> np.ndarray:
         first = _FIRST_TRIAL + number * _REPLICATIONS_PER_TRIAL
@@ -113,15 +138,7 @@ class CatSimulator:
             answer_key=streams.by_replication(self.pools.answer_stream, replications).ravel(),
             rule_key=keys("rules").ravel(),
         )
-        shape = (len(self._limits.recorded), *theta.shape)
-        results = Results(
-            estimate=np.empty(shape),
-            se=np.empty(shape),
-            items=np.empty(shape, np.uint32),
-            notes=np.empty((len(rig.notes), *theta.shape)),
-            reasons=np.zeros((len(theta), len(REASONS)), np.int64),
-            exposure=np.zeros((len(theta), len(rig.bank)), np.int64),
-        )
+        results = self._room_for(rig, cohort)
         program.run(rig.lanes, cohort, self._limits, results)
         return cohort, results
 
@@ -148,16 +165,10 @@ class CatSimulator:
         return {variable.name: values[variable.name] for variable in self.layout.variables}
 
     def _bank_use(self, results: Results) -> dict[str, np.ndarray]:
-        size, counts = self.population.size, results.exposure
-        with np.errstate(all="ignore"):
-            overlap = (counts * (counts - 1.0)).sum(axis=1) / (counts.sum(axis=1) * (size - 1.0))
-        return {
-            "stop_reason": results.reasons[:, [*map(REASONS.index, self.layout.labels["reason"])]] / size,
-            "exposure": counts / size,
-            "max_exposure": counts.max(axis=1) / size,
-            "unused_items": (counts == 0).mean(axis=1),
-            "overlap": overlap,
-        }
+        size, reasons = self.population.size, [*map(REASONS.index, self.layout.labels["reason"])]
+        return {"stop_reason": results.reasons[:, reasons] / size} | exposure.summarise(
+            results.exposure, size
+        )
 
     def trace(self, replication: int) -> "pd.DataFrame":
         import pandas as pd

@@ -11,7 +11,7 @@ from thetagrid.cat.selection.criterion import priority
 from thetagrid.compiled import inline
 from thetagrid.compiled.steps import Step
 from thetagrid.simulation import streams
-from thetagrid.simulation.distributions import AnyDistribution, Normal
+from thetagrid.simulation.distributions import AnyDistribution, Constant, Normal
 from thetagrid.simulation.examinees import abilities_identity, abilities_of
 from thetagrid.simulation.inputs import Inputs
 from thetagrid.simulation.settings import Count, Positive, SettingError
@@ -65,6 +65,11 @@ class Start(Rule):
             if len(stated := [name for name in names if getattr(self, name)]) > 1:
                 raise SettingError(stated[1], f"does not go with {stated[0]}. State one of them.")
         return self
+
+    @property
+    def is_common(self) -> bool:
+        """Whether everyone starts at the same θ."""
+        return not (self.file or self.error_sd) and (self.theta is None or isinstance(self.theta, Constant))
 
     def identity(self, inputs: Inputs) -> dict[str, object]:
         return super().identity(inputs) | {"file": self.file and abilities_identity(inputs, self.file)}

@@ -1,4 +1,4 @@
-"""Vectors of 64 bytes, for kernels only. Part of thetagrid.compiled.
+"""Vectors of 64 bytes, for kernels only.
 
 LLVM vectorises a sum only if it may reorder it, and the order would then depend on the processor.
 With an explicit width the order is fixed, and narrower processors just take several instructions.
@@ -13,6 +13,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from thetagrid.compiled import inline
 
 _BYTES = 64
 WIDTH = _BYTES // 8  # of float64
@@ -159,6 +161,11 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.uint64), lambda _, builder, __, x: builder.ctpop(x[0])
+
+
+@intrinsic
 def total(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), lambda _, builder, __, x: _reduce(builder, builder.fadd, x[0])
 
@@ -168,3 +175,9 @@ def highest(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), lambda _, builder, __, x: _reduce(
         builder, lambda *xy: _greater(builder, *xy), x[0]
     )
+
+
+@inline
+def copy_row(source: np.ndarray, target: np.ndarray) -> None:
+    for start in range(0, len(source), WIDTH):
+        store(target, start, load(source, start))

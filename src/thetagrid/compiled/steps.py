@@ -1,11 +1,11 @@
 """Compiled functions bound to their arguments, for a compiled loop to call.
 
 A loop that called its rules directly would have to be compiled again for every combination of them.
-Through steps, each rule is compiled once, when first used. Part of thetagrid.compiled.
+Through steps, each rule is compiled once, when first used.
 """
 
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numba
@@ -26,8 +26,9 @@ class Step:
 
     def __init__(self, function: Callable[..., int], *arguments: Any, keep: bool = True) -> None:
         self._arguments = arguments  # the memory below points into these
-        self._memory = np.array(list(_words(arguments)), dtype=np.int64)
-        key = (function, _shape_of(arguments))
+        words: list[int] = []
+        key = (function, _lay_out(arguments, words))
+        self._memory = np.array(words, dtype=np.int64)
         if key not in _entry_points:
             _entry_points[key] = _compile(function, numba.typeof(arguments), keep)
         self.addresses = (_entry_points[key][0], self._memory.ctypes.data)
@@ -38,27 +39,21 @@ def addresses(steps: Iterable[Step]) -> np.ndarray:
     return np.array([step.addresses for step in steps], dtype=np.int64).reshape(-1, 2)
 
 
-def _words(value: Any) -> Iterator[int]:
-    """A value as numba lays it out in memory."""
+def _lay_out(value: Any, words: list[int]) -> Hashable:
+    """Append a value as numba holds it in memory. Returns a quick stand-in for its numba type."""
     if isinstance(value, np.ndarray):
         no_owner = (0, 0)
-        yield from (*no_owner, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides)
-    elif isinstance(value, tuple):
-        for part in value:
-            yield from _words(part)
-    elif isinstance(value, float):
-        yield from struct.unpack("q", struct.pack("d", value))
-    elif type(value) is int:
-        yield value
-    else:
-        raise TypeError(f"a step cannot take a {type(value).__name__}")
-
-
-def _shape_of(value: Any) -> Any:
-    """Tells types apart as `numba.typeof` does, in a fraction of its time."""
-    if isinstance(value, np.ndarray):
+        words += (*no_owner, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides)
         return value.dtype, value.ndim, value.flags.c_contiguous
-    return (type(value), *map(_shape_of, value)) if isinstance(value, tuple) else type(value)
+    if isinstance(value, tuple):
+        return type(value), *[_lay_out(part, words) for part in value]
+    if isinstance(value, float):
+        words += struct.unpack("q", struct.pack("d", value))
+        return float
+    if type(value) is not int:
+        raise TypeError(f"a step cannot take a {type(value).__name__}")
+    words.append(value)
+    return int
 
 
 def _compile(function: Callable[..., int], arguments_type: Any, keep: bool) -> tuple[int, Any]:

@@ -138,8 +138,8 @@ class Bank:
         return [[value.strip() for value in cell.split("|") if value.strip()] for cell in cells]
 
     def information_bend(self) -> np.ndarray:
-        """A bound on the second derivative of each item's log information."""
-        return _by_family(self.items, lambda family: family.information_bend)[:, 0]
+        """How far below 0, and how far above, the second derivative of each item's log information can be."""
+        return _by_family(self.items, lambda family: family.information_bend)
 
 
 def steepness(items: Items) -> np.ndarray:

@@ -49,6 +49,11 @@ def probabilities(items: Items, theta: np.ndarray) -> np.ndarray:
     return _tables(items, theta, 1)[1][0]
 
 
+def information_and_probabilities(items: Items, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    information, (probability,) = _tables(items, theta, 1)
+    return information, probability
+
+
 def log_probabilities(items: Items, theta: np.ndarray) -> np.ndarray:
     """By item, category and θ; finite even where the probability underflows."""
     return np.log(np.maximum(probabilities(items, theta), np.finfo(float).tiny))

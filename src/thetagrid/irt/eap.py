@@ -31,25 +31,40 @@ def quadrature(bank: Bank, grid: Grid) -> Quadrature:
 
 
 @inline
-def absorb(
-    posterior: np.ndarray, mass: float, likelihood: np.ndarray, nodes: np.ndarray, updated: np.ndarray
+def multiply(
+    posterior: np.ndarray, scale: float, likelihood: np.ndarray, nodes: np.ndarray, updated: np.ndarray
 ) -> tuple[float, float, float]:
-    """Write `posterior` × `likelihood` into `updated`, which may be `posterior` itself.
-
-    Returns its mass, mean and variance. Dividing by the former `mass` keeps long tests from underflowing.
-    """
-    scale, floor = splat(1.0 / mass), splat(_LEAST_WEIGHT)
+    """Write `posterior` × `scale` × `likelihood` into `updated`. Returns its sums of 1, θ and θ²."""
+    factor, floor = splat(scale), splat(_LEAST_WEIGHT)
     zeroth = first = second = splat(0.0)
     for start in range(0, len(nodes), WIDTH):
-        weight = maximum(load(posterior, start) * scale * load(likelihood, start), floor)
+        weight = maximum(load(posterior, start) * factor * load(likelihood, start), floor)
         store(updated, start, weight)
         node = load(nodes, start)
         moment = weight * node
         zeroth, first, second = zeroth + weight, first + moment, second + moment * node
-    mass = total(zeroth)
+    return total(zeroth), total(first), total(second)
+
+
+@inline
+def moments(mass: float, first: float, second: float) -> tuple[float, float]:
+    """The mean and variance, from the sums that `multiply` gives."""
     inverse = 1.0 / mass
-    mean = total(first) * inverse
-    return mass, mean, max(total(second) * inverse - mean * mean, 0.0)
+    mean = first * inverse
+    return mean, max(second * inverse - mean * mean, 0.0)
+
+
+@inline
+def absorb(
+    posterior: np.ndarray, mass: float, likelihood: np.ndarray, nodes: np.ndarray, updated: np.ndarray
+) -> tuple[float, float, float]:
+    """Take in an answer, and return the new mass, mean and variance. `updated` may be `posterior` itself.
+
+    Dividing by the former `mass` keeps long tests from underflowing.
+    """
+    mass, first, second = multiply(posterior, 1.0 / mass, likelihood, nodes, updated)
+    mean, variance = moments(mass, first, second)
+    return mass, mean, variance
 
 
 @inline

@@ -88,7 +88,6 @@ def accurate_grid(
     A test that stops at `se`, after at least `fewest_items`, never reaches the narrowest.
     """
     counts = np.minimum([1, fewest_items, most_items or len(bank)], len(bank))
-    # A logistic curve bends within about 1 / slope, however wide the posterior is.
     finest_feature = 1 / max(bank.steepness().max(), 1e-9)
     if isinstance(prior, NormalPrior):
         low, high, sharpness = _reach(bank, prior, counts, finest_feature)
@@ -97,7 +96,8 @@ def accurate_grid(
         sharpness = _extremes(bank, _scan(low, high, finest_feature), counts)[2].max(axis=1)
     one_item, shortest_test, longest_test = sharpness + prior.precision
     precision = min(longest_test, max(shortest_test, 4 / se**2 + one_item)) if se else longest_test
-    spacing = min(_SPACING_IN_SDS / math.sqrt(max(precision, 1e-18)), finest_feature)
+    # However wide the posterior, one item bends it within 1 / (2 √information), which is a logistic's 1 / a.
+    spacing = 1 / math.sqrt(max(precision / _SPACING_IN_SDS**2, 4 * sharpness[0], 1e-18))
     if isinstance(prior, NormalPrior):
         return even_grid(prior, low, high, _node_count(high - low, spacing))
     # The prior cuts the posterior off, which costs the trapezoid rule its accuracy but not Gauss-Legendre.

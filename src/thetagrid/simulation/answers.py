@@ -11,6 +11,7 @@ import numpy as np
 from thetagrid.compiled import inline, unsigned
 from thetagrid.irt import curves
 from thetagrid.irt.bank import steepness
+from thetagrid.irt.models import LOGISTIC
 from thetagrid.simulation import streams
 from thetagrid.simulation.pools import Truth, answer
 
@@ -26,10 +27,15 @@ class AnswerTable(NamedTuple):
 
 
 def answer_table(truth: Truth, steps: int = 144) -> AnswerTable:
-    probabilities = curves.probabilities(truth.items, np.linspace(_LOW, _HIGH, steps + 1))
+    theta, width = np.linspace(_LOW, _HIGH, steps + 1), (_HIGH - _LOW) / steps
+    information, probabilities = curves.information_and_probabilities(truth.items, theta)
     cumulative = np.array(probabilities[:, :-1].cumsum(axis=1).transpose(0, 2, 1), np.float32, order="C")
-    # A cumulative probability's second derivative is at most the variance of the slopes.
-    margin = steepness(truth.items) ** 2 / 4 * ((_HIGH - _LOW) / steps) ** 2 / 8 + _FLOAT32_SLACK
+    # A cumulative probability's second derivative is at most a² / 10 for a logistic item. Otherwise it is
+    # at most steepness² / 4 and at most the information, whose log changes no faster than the steepness.
+    steep = steepness(truth.items)
+    most_information = information.max(axis=1) * np.exp(np.minimum(steep * width, 700))
+    bend = np.where(truth.items.family == LOGISTIC, steep**2 / 10, np.minimum(steep**2 / 4, most_information))
+    margin = bend * width**2 / 8 + _FLOAT32_SLACK
     return AnswerTable(truth, steps / (_HIGH - _LOW), cumulative, margin)
 
 

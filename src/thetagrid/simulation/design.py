@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from thetagrid.layout import Layout
-from thetagrid.simulation.examinees import AnyExaminees, Population, ReplayedExaminees
+from thetagrid.simulation.examinees import Population, ReplayedExaminees
 from thetagrid.simulation.inputs import Inputs
 from thetagrid.simulation.pools import PoolSettings
 from thetagrid.simulation.scoring import Scoring
@@ -39,7 +39,6 @@ class Design(PoolSettings):
     """One condition's settings."""
 
     kind: str
-    examinees: AnyExaminees
     scoring: Scoring = Scoring()
     output: Output = Output()
 

@@ -96,7 +96,7 @@ def item_view(source: Viewer, item: int) -> Item:
 @inline
 def test_view(lanes: Lanes, source: Viewer, lane: int, length: int, true_theta: float) -> Test:
     belief, items, answers = source.belief, source.record[0][:length], source.record[1][:length]
-    nodes, density, scale = source.density[0], source.density[1], 1.0 / belief.mass[lane]
+    nodes, density, scale = source.density[0], source.density[1], belief.scale[lane]
     for step in range(length):
         items[step], answers[step] = lanes.given[lane, step], lanes.answers[lane, step]
     for node in range(len(nodes)):

@@ -18,11 +18,13 @@ def _scoring_with(criterion: Callable[..., Any]) -> Callable[..., int]:
     def score(lanes: Lanes, source: Viewer, scores: np.ndarray) -> int:
         for lane in active(lanes):
             test = test_view(lanes, source, lane, lanes.counts[STEP], math.nan)
-            for item in range(scores.shape[1]):
-                if not is_ruled_out(lanes, lane, item):
-                    scores[lane, item] = criterion(item_view(source, item), test)
-                    if math.isnan(scores[lane, item]):
-                        raise ValueError("the selection criterion returned NaN")
+            row, doubtful = scores[lane], False
+            for item in range(len(row)):
+                row[item] = criterion(item_view(source, item), test)
+                doubtful |= math.isnan(row[item])
+            for item in range(len(row) if doubtful else 0):
+                if math.isnan(row[item]) and not is_ruled_out(lanes, lane, item):
+                    raise ValueError("the selection criterion returned NaN")
         return 0
 
     return score

@@ -1,11 +1,24 @@
 """Maximum Fisher information at the current estimate."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from thetagrid.cat.lanes import NO_ITEM, STEP, Lanes, choosing
-from thetagrid.cat.ranking import Ranking, most_informative, rank
+from thetagrid.cat.ranking import (
+    UNSETTLED,
+    WINDOW,
+    Ranking,
+    clear_runner_up,
+    clear_winner,
+    locate,
+    marks_serve,
+    rank,
+    settle,
+    window_by_marks,
+    window_by_walking,
+)
 from thetagrid.cat.rig import ANY_GROUP, Groups, Rig
 from thetagrid.cat.selection.criterion import Selection
 from thetagrid.compiled import inline, unsigned
@@ -15,7 +28,7 @@ from thetagrid.irt.grid import NormalPrior
 from thetagrid.irt.models import workspace
 from thetagrid.simulation.settings import Theta
 
-_MOST_BINS = 640
+_MOST_BINS = 2048
 _MOST_TABLE_VALUES = 3_000_000
 
 
@@ -34,33 +47,78 @@ def ranking(rig: Rig) -> Ranking:
             low, high = prior.low, prior.high
         groups, size = rig.groups.of_item, len(rig.bank)
         # Building the table costs in proportion to the bins, and exact evaluations to their width squared.
-        worthwhile = 14 * (rig.items_to_give / size) ** (1 / 3)
+        bends = (high - low) * math.sqrt(np.quantile(rig.bank.information_bend().sum(axis=1), 0.9))
+        worthwhile = min(2 * (bends**2 * rig.items_to_give / size) ** (1 / 3), 32 * bends)
         bins = max(
             int(min(worthwhile, _MOST_BINS, _MOST_TABLE_VALUES / max(size, 64 * (groups.max() + 1)))), 8
         )
-        # Exposure control and gaps in recorded answers can push the search far down a list.
-        deep = rig.program.review or rig.test.population.recorded is not None
-        return rank(
-            rig.bank,
-            groups,
-            low,
-            high,
-            bins,
-            max(8 * rig.test.longest, 512) if deep else rig.test.longest + 32,
-        )
+        depth = max(8 * rig.test.longest, 512) if rig.blocks_unseen_items else rig.test.longest + 32
+        return rank(rig.bank, groups, low, high, bins, depth, rig.test.by_merit_alone)
 
     return rig.shared("ranking", make)
 
 
+class _Search(NamedTuple):
+    """By lane, between the stages of a search."""
+
+    theta: np.ndarray
+    row: np.ndarray
+    within: np.ndarray
+    first: np.ndarray
+    ranks: np.ndarray
+    winner: np.ndarray
+
+
+# Each stage has its own loop over the lanes: the processor overlaps short bodies, but not a long one.
 @inline
-def _pick(lanes: Lanes, groups: Groups, table: Ranking, at: float, work: np.ndarray) -> int:
-    step, stuck = lanes.counts[STEP], 0
+def _find_windows(lanes: Lanes, groups: Groups, table: Ranking, at: float, walk: int, search: _Search) -> int:
+    step, theta = lanes.counts[STEP], lanes.theta[lanes.counts[STEP]]
     for lane in choosing(lanes):
-        theta = lanes.theta[step, lane] if math.isnan(at) else at
-        taken = lanes.given[lane][: step + lanes.passed[lane]]
-        item = most_informative(table, unsigned(groups.due[lane]), theta, taken, lanes.blocked[lane], work)
-        lanes.choice[lane] = item
-        stuck += item == NO_ITEM
+        search.theta[lane] = theta[lane] if math.isnan(at) else at
+        search.row[lane], search.within[lane] = locate(table, groups.due[lane], search.theta[lane])
+    if walk or not marks_serve(table, step):
+        for lane in choosing(lanes):
+            search.first[lane], search.ranks[lane] = window_by_walking(
+                table, search.row[lane], lanes.blocked[lane]
+            )
+    else:
+        for lane in choosing(lanes):
+            taken = lanes.given[lane][: unsigned(step + lanes.passed[lane])]
+            search.first[lane], search.ranks[lane] = window_by_marks(table, search.row[lane], taken)
+    return 0
+
+
+@inline
+def _find_winners(lanes: Lanes, table: Ranking, search: _Search) -> int:
+    for lane in choosing(lanes):
+        search.winner[lane] = clear_winner(
+            table, search.row[lane], search.within[lane], search.first[lane], search.ranks[lane]
+        )
+    return 0
+
+
+@inline
+def _find_runners_up(lanes: Lanes, table: Ranking, search: _Search, scratch: np.ndarray) -> int:
+    """Pass over the items that randomesque wants passed, in one go where the bands allow."""
+    for lane in choosing(lanes):
+        row, within, first, ranks = (
+            search.row[lane],
+            search.within[lane],
+            search.first[lane],
+            search.ranks[lane],
+        )
+        search.winner[lane] = clear_runner_up(table, row, within, first, ranks, lanes.to_pass[lane], scratch)
+        lanes.to_pass[lane] *= search.winner[lane] == UNSETTLED
+    return 0
+
+
+@inline
+def _settle(lanes: Lanes, table: Ranking, search: _Search, work: np.ndarray) -> int:
+    stuck = 0
+    for lane in choosing(lanes):
+        row, within, winner = search.row[lane], search.within[lane], search.winner[lane]
+        lanes.choice[lane] = settle(table, row, within, winner, search.theta[lane], lanes.blocked[lane], work)
+        stuck += lanes.choice[lane] == NO_ITEM
     return stuck
 
 
@@ -76,11 +134,15 @@ def best_of_groups(
     """The item with the most weighted information, and that value. A weight of 0 closes a group."""
     best, most = NO_ITEM, -1.0
     for group in range(len(weights)):
-        item = (
-            most_informative(table, unsigned(group), theta, taken, blocked, work)
-            if weights[group]
-            else NO_ITEM
-        )
+        if not weights[group]:
+            continue
+        row, within = locate(table, group, theta)
+        if marks_serve(table, len(taken)):
+            first, ranks = window_by_marks(table, row, taken)
+        else:
+            first, ranks = window_by_walking(table, row, blocked)
+        winner = clear_winner(table, row, within, first, ranks)
+        item = settle(table, row, within, winner, theta, blocked, work)
         if item != NO_ITEM:
             value = weights[group] * models.information(table.items, item, theta, work)
             if value > most or (value == most and item < best):
@@ -108,8 +170,16 @@ class MaxInformation(Selection):
     """Use this θ, such as a pass mark, in place of the estimate."""
 
     def install(self, rig: Rig) -> None:
-        pick = _pick_by_priority if rig.groups.due[0] == ANY_GROUP else _pick
-        at = math.nan if self.at is None else self.at
-        rig.program.pick.append(
-            Step(pick, rig.lanes, rig.groups, ranking(rig), at, workspace(rig.bank.items))
-        )
+        lanes, table, steps = rig.lanes, ranking(rig), rig.program.pick
+        at, work = math.nan if self.at is None else self.at, workspace(rig.bank.items)
+        if rig.groups.due[0] == ANY_GROUP:
+            steps.append(Step(_pick_by_priority, lanes, rig.groups, table, at, work))
+            return
+        kinds = (float, np.uint32, float, np.uint32, np.uint64, np.uint32)
+        search = _Search(*(np.zeros(rig.width, kind) for kind in kinds))
+        steps.append(Step(_find_windows, lanes, rig.groups, table, at, int(rig.blocks_unseen_items), search))
+        if rig.passes_over and not len(table.copies.word):
+            steps.append(Step(_find_runners_up, lanes, table, search, np.zeros(2 * WINDOW, np.float32)))
+        else:
+            steps.append(Step(_find_winners, lanes, table, search))
+        steps.append(Step(_settle, lanes, table, search, work))

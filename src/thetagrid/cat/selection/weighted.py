@@ -21,7 +21,7 @@ def _mean_of(values: np.ndarray, weighting: Belief, lane: int) -> float:
     weights, sums = weighting.weights[lane], splat(0.0)
     for start in range(0, len(values), WIDTH):
         sums = sums + load(weights, start) * load(values, start)
-    return total(sums) * (1.0 / weighting.mass[lane])
+    return total(sums) * weighting.scale[lane]
 
 
 @inline

@@ -3,7 +3,7 @@
 Beside a compiled `evaluate`, a family has these functions of (parameters by item, categories):
 
 - `steepness`: the fastest rate at which the log odds of two categories can change with θ;
-- `information_bend`: a bound on |(log I)″|, which makes pruned item selection exact;
+- `information_bend`: bounds on -(log I)″ and on (log I)″, which make pruned item selection exact;
 - `crossings`: where adjacent categories are equally likely;
 - `transitions`: the places where one category gives way to another, and the slopes there.
 """

@@ -30,7 +30,7 @@ def steepness(parameters: np.ndarray, categories: int) -> np.ndarray:
 
 def information_bend(parameters: np.ndarray, categories: int) -> np.ndarray:
     """I is a sum of products of four logistic curves, so (log I)″ lies in [-a², 4a²]."""
-    return 4 * parameters[:, 0] ** 2
+    return parameters[:, :1] ** 2 * [1, 4]
 
 
 def crossings(parameters: np.ndarray, categories: int) -> np.ndarray:

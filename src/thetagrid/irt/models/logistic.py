@@ -38,7 +38,7 @@ def steepness(parameters: np.ndarray, categories: int) -> np.ndarray:
 
 def information_bend(parameters: np.ndarray, categories: int) -> np.ndarray:
     """(log I)″ is -a² times four logistic variances, each at most 1/4."""
-    return parameters[:, 0] ** 2
+    return parameters[:, :1] ** 2 * [1, 0]
 
 
 def crossings(parameters: np.ndarray, categories: int) -> np.ndarray:

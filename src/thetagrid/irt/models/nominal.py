@@ -48,7 +48,7 @@ def steepness(parameters: np.ndarray, categories: int) -> np.ndarray:
 
 def information_bend(parameters: np.ndarray, categories: int) -> np.ndarray:
     """(log I)″ is a variance of the slopes less 3 I. For slopes of range R it lies in [-R²/2, R²/4]."""
-    return steepness(parameters, categories) ** 2 / 2
+    return steepness(parameters, categories)[:, None] ** 2 * [1 / 2, 1 / 4]
 
 
 def _meetings(parameters: np.ndarray, categories: int, k: np.ndarray, h: np.ndarray) -> np.ndarray:
