@@ -191,3 +191,19 @@ def test_status_imports_nothing_heavy(study):
         "assert not {'numba', 'pydantic', 'dask', 'xarray'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_users_rule_that_raises_fails_its_cells_on_workers_and_trace_shows_why(study, cli):
+    Path("rules.py").write_text(
+        "def picky(item, test):\n"
+        "    if test.length == 6:\n"
+        "        raise ValueError('too long')\n"
+        "    return item.information(test.theta)\n"
+    )
+    Path(study).write_text(f'selection = {{ rule = "custom", function = "rules.py:picky" }}\n{STUDY}')
+    assert cli("run", study, "--replications", 5, "--workers", 1).code == 1
+    failed = thetagrid.status("s.zarr", failed=True)
+    assert failed.to_numpy().tolist() == [[8, r, "ValueError: too long"] for r in range(1, 6)]
+    assert done() == 5
+    with pytest.raises(ValueError, match="too long"):
+        thetagrid.trace("s.zarr", {"items": 8}, 2, trust=True)

@@ -122,7 +122,7 @@ def _fill(
             except InputError:
                 raise
             except (ThetagridError, OSError) as error:
-                cause = f"{path} cannot be written: {error}." if isinstance(error, OSError) else error
+                cause = f"The run cannot go on: {error}." if isinstance(error, OSError) else error
                 raise ThetagridError(f"{cause} What was saved is intact. {go_on}") from error
     if stop.signal:
         kept = f"What was finished is saved. {go_on}" if path.exists() else "Nothing was written."
@@ -134,13 +134,17 @@ def _fill(
     return open_store(path)
 
 
+def _cells(count: int) -> str:
+    return "1 cell" if count == 1 else f"{count:,} cells"
+
+
 def _report(sweep: "Sweep | None", path: Path, seconds: float, go_on: str) -> None:
     if not sweep or not (sweep.computed or sweep.failed or sweep.unfinished):
         logger.info("Nothing to compute: %s already has every cell.", path)
         return
-    logger.info("Computed %s cells in %.1f s. Results are in %s", f"{sweep.computed:,}", seconds, path)
+    logger.info("Computed %s in %.1f s. Results are in %s", _cells(sweep.computed), seconds, path)
     if sweep.unfinished:
-        logger.warning("Stopped at the time limit, with %s cells to go. %s", f"{sweep.unfinished:,}", go_on)
+        logger.warning("Stopped at the time limit, with %s to go. %s", _cells(sweep.unfinished), go_on)
     if sweep.referee and (imprecise := sweep.referee.imprecise):
         logger.warning(
             "%d of the conditions reached replications.max before the precision. Raise it to go on.",

@@ -140,8 +140,8 @@ def _admit(experiment: Experiment, path: Path, old: Snapshot | None, computes_he
 @contextmanager
 def store_for(experiment: Experiment, path: Path, computes_here: bool) -> Iterator[Writer | None]:
     """Create or extend the store, and hold its lock. There is no writer if the store is complete."""
-    if is_new := growth.is_vacant(path):
-        is_new = growth.create(path, _admit(experiment, path, None, computes_here))
+    if growth.is_vacant(path):
+        growth.create(path, _admit(experiment, path, None, computes_here))
     try:
         Snapshot(path)  # before the lock, which would leave a file in a folder that is not ours
     except InputError as error:
@@ -152,7 +152,6 @@ def store_for(experiment: Experiment, path: Path, computes_here: bool) -> Iterat
         if _is_complete(experiment, snapshot):
             yield None
             return
-        if not is_new:
-            _refuse_changes(experiment, snapshot)
-            growth.grow(snapshot, _admit(experiment, path, snapshot, computes_here))
+        _refuse_changes(experiment, snapshot)
+        growth.grow(snapshot, _admit(experiment, path, snapshot, computes_here))
         yield Writer(Snapshot(path), factor_labels(experiment))

@@ -70,6 +70,7 @@ def carry_out(sweep: Sweep, cluster: Cluster, client: "Client | None", stop: Sto
         return
     from thetagrid.runner.cluster import cluster_for
 
+    workers = workers if sweep.referee else min(workers, sweep.unfinished)
     place = nullcontext((client, lambda: None)) if client else cluster_for(cluster, workers, sweep, stop)
     with place as (connected, upkeep):
         from thetagrid.runner.dask_crew import DaskCrew

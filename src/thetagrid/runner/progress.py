@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from importlib.util import find_spec
 
 logger = logging.getLogger("thetagrid")
 Show = Callable[[int, int], None]  # takes the cells finished, and those wanted
@@ -38,7 +39,8 @@ def progress(shown: bool) -> Iterator[Show]:
     if not shown:
         yield lambda done, total: None
         return
-    with _bar(_Pace()) if sys.stderr.isatty() or "ipykernel" in sys.modules else _lines(_Pace()) as show:
+    has_widgets = "ipykernel" in sys.modules and find_spec("ipywidgets")
+    with _bar(_Pace()) if sys.stderr.isatty() or has_widgets else _lines(_Pace()) as show:
         yield show
 
 

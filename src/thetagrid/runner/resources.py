@@ -31,17 +31,22 @@ def _size(count: float) -> str:
 
 
 def _free_memory(needed: float) -> float:
-    """For one more cell in a process like this one, within the machine, the container and `ulimit`."""
-    free, process = psutil.virtual_memory().available, psutil.Process()
-    used = process.memory_info()
+    """Of the machine, and of the container or the batch job if there is one."""
+    free = psutil.virtual_memory().available
+    if needed <= _BYTES_PER_IDLE_WORKER:  # small jobs are spared the import
+        return free
+    from distributed.system import MEMORY_LIMIT
+
+    return min(free, MEMORY_LIMIT - psutil.Process().memory_info().rss)
+
+
+def _room_in_process() -> float:
+    """Under `ulimit`, on systems that have it."""
+    process, room = psutil.Process(), np.inf
     for limit, taken in (("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")) if hasattr(process, "rlimit") else ():
         if (most := process.rlimit(getattr(psutil, limit))[0]) != psutil.RLIM_INFINITY:
-            free = min(free, most - getattr(used, taken))
-    if needed > _BYTES_PER_IDLE_WORKER:  # small jobs are spared the import
-        from distributed.system import MEMORY_LIMIT
-
-        free = min(free, MEMORY_LIMIT - used.rss)
-    return free
+            room = min(room, most - getattr(process.memory_info(), taken, 0))
+    return room
 
 
 def _hungriest(experiment: Experiment) -> tuple[int, float]:
@@ -53,7 +58,7 @@ def _hungriest(experiment: Experiment) -> tuple[int, float]:
 
 def require_memory(experiment: Experiment) -> None:
     condition, needed = _hungriest(experiment)
-    if needed > (free := _free_memory(needed)):
+    if needed > (free := min(_free_memory(needed), _room_in_process())):
         with experiment.locate(condition):
             raise InputError(
                 f"one cell needs about {_size(needed)} of memory, and {_size(max(free, 0))} is free. "
@@ -65,7 +70,9 @@ def workers_that_fit(experiment: Experiment, asked: int | None) -> int:
     """As many as were asked for, or one for each core that there is memory for."""
     cell = _hungriest(experiment)[1]
     each, count = cell + _BYTES_PER_IDLE_WORKER, asked or CPU_COUNT
-    fitting = max(int(_free_memory(cell * count) // each), 1)
+    # Unless workers were asked for, they may be threads, which share this process's limits.
+    free = min(_free_memory(cell * count), np.inf if asked else _room_in_process())
+    fitting = max(int(free // each), 1)
     if asked and asked > fitting:
         raise InputError(
             f"--workers {asked}: each needs about {_size(each)} of memory, and there is enough for {fitting}."

@@ -170,7 +170,7 @@ class SlurmJobs:
             )
 
     def _forget_ended(self) -> None:
-        queued = _call("squeue", "--me", "--noheader", "--format=%i").split() if self._jobs else []
+        queued = _call("squeue", "--me", "--all", "--noheader", "--format=%i").split() if self._jobs else []
         for job in self._jobs.keys() - queued:
             self._fruitless = 0 if self._jobs.pop(job) in self._joined else self._fruitless + 1
             logger.info("SLURM job %s has ended.", job)

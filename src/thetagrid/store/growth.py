@@ -181,8 +181,8 @@ def is_vacant(path: Path) -> bool:
     return not path.exists() or (path.is_dir() and not any(path.iterdir()))
 
 
-def create(path: Path, contents: Contents) -> bool:
-    """Build the store beside its place, then rename it there. False if another run's got there first."""
+def create(path: Path, contents: Contents) -> None:
+    """Build the store beside its place, then rename it there, which fails if anything has taken the place."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.new")
     draft.mkdir(parents=True)
@@ -193,9 +193,7 @@ def create(path: Path, contents: Contents) -> bool:
         draft.rename(path)
         sync_folder(path.parent)
     except OSError:
-        if not (path / DOCUMENT).exists():
+        if not (path / DOCUMENT).exists():  # otherwise another run was first, and the lock decides
             raise
-        return False
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    return True

@@ -1,0 +1,43 @@
+"""Stores that earlier releases wrote. They are held to what was stored, never to a new simulation."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import thetagrid
+from thetagrid.api.stored import stored_experiment
+from thetagrid.store.snapshot import FORMAT
+
+RELEASED = Path(__file__).parent / "released"
+KEYS = ["people", "centre", "length"]
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def kept(request, tmp_path):
+    shutil.unpack_archive(RELEASED / f"format{request.param}.zip", tmp_path / "s.zarr")
+    means = pd.read_csv(RELEASED / f"format{request.param}.csv", index_col=KEYS)
+    return tmp_path / "s.zarr", means
+
+
+def test_it_opens_with_its_values_labels_and_inputs(kept):
+    store, expected = kept
+    results = thetagrid.open_store(store)
+    assert results["people"].values.tolist() == [30, 60]
+    assert results["length"].values.tolist() == [3, 6]
+    assert results["planned"].values.tolist() == [[4, 4], [4, 0]]
+    first = results["bias"].sel(replication=1).to_series().dropna()
+    assert first.to_dict() == pytest.approx(expected["first_bias"].to_dict(), rel=1e-12)
+    assert thetagrid.verify(store).empty
+    assert thetagrid.status(store).iloc[0].tolist() == [12, 12, 0, 0]
+    assert stored_experiment(store).inputs.files["bank.csv"].startswith(b"id,model,a,b\ni0,2PL,1.0,-2.00")
+
+
+@pytest.mark.parametrize("metric", ["bias", "rmse"])
+def test_it_can_be_queried(kept, metric):
+    store, expected = kept
+    table = thetagrid.query(store, metric, by=KEYS).set_index(KEYS)
+    assert table["n"].tolist() == [4] * 6
+    np.testing.assert_allclose(table["mean"], expected[metric].loc[table.index], rtol=1e-12)
