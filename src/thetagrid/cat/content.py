@@ -234,6 +234,7 @@ class Priority(_Balancing):
     minimum: ItemCounts = Field(default_factory=dict)
     """Items by area. No stopping rule ends a test before these are met."""
     maximum: ItemCounts = Field(default_factory=dict)
+    """Items by area."""
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:

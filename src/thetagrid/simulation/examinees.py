@@ -96,7 +96,9 @@ class GridExaminees(Examinees):
 
     distribution: str = "grid"
     levels: Annotated[tuple[Theta, ...], Field(min_length=1, max_length=_MOST_LEVELS)]
+    """The values of θ."""
     per_level: Size = 100
+    """Examinees at each."""
 
     @model_validator(mode="after")
     def _distinct_and_few(self) -> Self:

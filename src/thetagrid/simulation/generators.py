@@ -45,6 +45,7 @@ class RandomBank(BankSource):
     model: Annotated[str, AfterValidator(_known_model)] = "3PL"
     """1PL, 2PL, 3PL, 4PL, NRM, GRM, GPCM, PCM or RSM."""
     items: ItemCount = 300
+    """The bank's size."""
     categories: Categories = 4
     """Of the polytomous models."""
     a: AnyDistribution = Lognormal(distribution="lognormal", mean=0.2, sd=0.3)

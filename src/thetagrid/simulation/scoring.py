@@ -23,7 +23,9 @@ Estimator = Annotated[Literal["eap", "map", "ml", "wle"], BeforeValidator(lambda
 
 class Interval(Settings):
     low: Theta = -4.0
+    """The lowest θ."""
     high: Theta = 4.0
+    """The highest θ."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -62,6 +64,7 @@ class GridSettings(Interval):
     """Equally spaced nodes, to reproduce another program or a paper."""
 
     points: Annotated[Integer, Field(ge=2, le=MOST_NODES)] = 61
+    """The number of nodes."""
     rule: Literal["trapezoid", "rectangle"] = "trapezoid"
     """The trapezoid rule halves the weights of the two end nodes."""
 

@@ -44,6 +44,7 @@ class Stratified(NearestDifficulty):
     """Nearest difficulty within strata of rising slope, which each give an equal part of `max_items`."""
 
     strata: Count = 4
+    """The number of strata."""
     b_blocking: bool = False
     """Give every stratum the same spread of difficulty."""
 
