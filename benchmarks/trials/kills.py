@@ -77,7 +77,7 @@ class Trial:
         self._check()
 
     def kill_scheduler(self, study):
-        file, writing = self.folder / "scheduler.json", self._writing()
+        file = self.folder / "scheduler.json"
         file.unlink(missing_ok=True)
         joining = ["--scheduler-file", file]
         with ExitStack() as stack:
@@ -87,7 +87,7 @@ class Trial:
                 for command in commands
             )
             driver = stack.enter_context(common.running(study, self.store, *joining))
-            self._await(driver, writing, 0.5)
+            self._await(driver, lambda: time.sleep(0.1) or common.done_cells(self.store) > self.done, 0.5)
             if driver.poll() is None:
                 self._kill(worker, "remote worker")
                 time.sleep(self.random.uniform(0, 1))
@@ -127,7 +127,7 @@ def main(kills=100, seed=1):
             stores += 1
             print(f"{trial.kills.total()} kills so far", file=sys.stderr)
     for what, count in sorted(trial.kills.items()):
-        report(f"kill -9 of a {what}", count)
+        report(f"kill -9: {what}", count)
     report("Stores that always opened, and ended identical to an undisturbed run", f"{stores} of {stores}")
 
 

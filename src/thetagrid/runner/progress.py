@@ -23,9 +23,11 @@ class _Pace:
 
     def describe(self, done: int, total: int) -> str:
         now, marks = time.monotonic(), self._marks
-        if not marks or (done > marks[-1][1] and now - marks[-1][0] >= 1):
+        if not marks or (done > marks[-1][1] and (len(marks) == 1 or now - marks[-1][0] >= 1)):
             marks.append((now, done))
-        since, before = marks[1] if len(marks) > 2 else marks[0]
+        # The first result waited for start-up and compiling, so it tells nothing unless it is the only one.
+        is_only = len(marks) == 1 or marks[1][1] == done == total
+        since, before = marks[0 if is_only else 1]
         text = f"{done:,}/{total:,} cells"
         if done == before or now == since:
             return text
