@@ -103,6 +103,7 @@ def test_targets_are_met_within_the_tolerance_and_the_bank_reads_back(tmp_path):
             "content.x; the bank's enemies. ",
         ),
         ((), {"module_items": 50}, "this: module_items"),
+        ((), {"module_items": 10, "panels": 6, "max_uses": 9, "max_shared": 1}, "this: max_shared = 1. "),
     ],
 )
 def test_an_infeasible_request_names_the_constraints_at_fault(enemies, request_, fault):

@@ -194,6 +194,15 @@ def test_cuts_are_set_for_the_target_shares(shares, variable, expected):
     np.testing.assert_allclose(cell[variable][0], expected, atol=0.015)
 
 
+@pytest.mark.parametrize("rule", ["number-correct", "max-info"])
+def test_extreme_scores_go_to_the_end_modules_however_flat_the_others(rule):
+    rows = [[1, 0, 0, 1]] * 2 + [[2, -1, 0, 1], [0.5, 0, 0, 1], [2, 1, 0, 1]]
+    bank = in_modules(Bank.of(list("abcde"), ["2PL"] * 5, rows), ["S1", "S1", "S2E", "S2M", "S2H"])
+    document = {"kind": "mst", "bank": {"file": bank}, "examinees": {}, "routing": {"rule": rule}}
+    table = thetagrid.evaluate(document, theta=[-30, 30])
+    np.testing.assert_allclose(table[["S1-S2E", "S1-S2H"]], np.eye(2), atol=1e-9)
+
+
 def test_a_score_on_a_cut_goes_to_the_easier_module():
     bank = in_modules(random_bank(0, 6, ["3PL"]), ["S1M"] * 4 + ["S2E", "S2H"])
     answers = pd.DataFrame([[1, 1, 0, 0, 1, 1], [1, 1, 1, 0, 1, 1]], columns=bank.ids)

@@ -94,7 +94,7 @@ def _conditional(result: Evaluation, theta: np.ndarray, pass_mark: float | None)
 def _averaged(
     table: pd.DataFrame, result: Evaluation, theta: np.ndarray, weights: np.ndarray
 ) -> pd.DataFrame:
-    row = pd.DataFrame([weights @ table.to_numpy()], columns=table.columns)
+    row = pd.DataFrame([weights @ table.to_numpy()], columns=table.columns).round(15) + 0.0
     row[["sem", "rmse"]] = np.sqrt(weights @ table[["sem", "rmse"]].to_numpy() ** 2)
     covariance = weights @ ((theta - weights @ theta) * result.mean)
     observed = population_variance(result.mean, weights) + weights @ result.sem**2

@@ -66,7 +66,7 @@ class Administration:
     """Panels with their items' parameters, ready to be taken."""
 
     def __init__(self, bank: Bank, panels: Panels, scoring: Scoring) -> None:
-        self.panels, self.structure = panels, panels.structure
+        self.panels, self.structure, self.scoring = panels, panels.structure, scoring
         self.bank = bank.take(panels.rows)
         self.tables = ScoreTables(self.bank, panels)
         self.contents = Contents(*panels.members, panels.rows, self.tables.points)

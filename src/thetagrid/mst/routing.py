@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from pydantic import BeforeValidator, ValidationError, WrapValidator
 
 from thetagrid.errors import suggest
 from thetagrid.mst.administration import Administration, Progress, Router, Sitting
+from thetagrid.mst.estimators import NUMBER_CORRECT
 from thetagrid.mst.panels import Panels
 from thetagrid.mst.structure import FORBIDDEN, Structure
 from thetagrid.simulation.settings import Number, Positive, SettingError, Settings, chosen_by
@@ -16,6 +18,7 @@ from thetagrid.simulation.settings import Number, Positive, SettingError, Settin
 # Takes a large sample of the population through every panel with this router.
 Pilot = Callable[[Router], Sitting]
 _EQUAL_INFORMATION = 1e-9
+_PEAK_SEARCH = np.linspace(-5, 5, 201)
 
 
 def _shaped(example: str) -> WrapValidator:
@@ -50,20 +53,41 @@ class Routing(Settings):
         raise NotImplementedError
 
 
+def _most_informative(test: Administration, at: Progress) -> np.ndarray:
+    best, choice = np.full(len(at.path), -1.0), np.zeros(len(at.path), np.int64)
+    for position, slot in enumerate(test.structure.slots(at.stage)):
+        information = test.information(test.panels.module_at[:, slot][at.panel], at.theta)
+        allowed = test.structure.onward[at.stage][:, position] != FORBIDDEN
+        better = (information > best * (1 + _EQUAL_INFORMATION)) & allowed[at.path]
+        best, choice = np.where(better, information, best), np.where(better, position, choice)
+    return choice
+
+
+def _most_informative_by_score(test: Administration) -> Router:
+    """The score's θ is held between the peaks of the stage's modules.
+
+    An extreme score stands for a θ of ±7, where the flattest module wins, however easy or hard it is.
+    """
+    modules = np.arange(len(test.panels.modules))
+    curves = test.information(modules.repeat(len(_PEAK_SEARCH)), np.tile(_PEAK_SEARCH, len(modules)))
+    peaks = _PEAK_SEARCH[curves.reshape(len(modules), -1).argmax(axis=1)][test.panels.module_at]
+
+    def route(at: Progress) -> np.ndarray:
+        theta = test.tables.after(at.stage - 1, at.panel, at.path, at.score)[0]
+        own = peaks[:, test.structure.slots(at.stage)]
+        held = theta.clip(own.min(axis=1)[at.panel], own.max(axis=1)[at.panel])
+        return _most_informative(test, at._replace(theta=held))
+
+    return route
+
+
 class MaxInformation(Routing):
     """The allowed module with the most information at the interim estimate; of equals, the easiest."""
 
     def router(self, test: Administration, pilot: Pilot) -> Router:
-        def route(at: Progress) -> np.ndarray:
-            best, choice = np.full(len(at.path), -1.0), np.zeros(len(at.path), np.int64)
-            for position, slot in enumerate(test.structure.slots(at.stage)):
-                information = test.information(test.panels.module_at[:, slot][at.panel], at.theta)
-                allowed = test.structure.onward[at.stage][:, position] != FORBIDDEN
-                better = (information > best * (1 + _EQUAL_INFORMATION)) & allowed[at.path]
-                best, choice = np.where(better, information, best), np.where(better, position, choice)
-            return choice
-
-        return route
+        if test.scoring.steering == NUMBER_CORRECT:
+            return _most_informative_by_score(test)
+        return partial(_most_informative, test)
 
 
 def _by_cuts(structure: Structure, cuts: Mapping[int, np.ndarray], field: str) -> Router:
@@ -155,15 +179,9 @@ class NumberCorrect(Routing):
             _stated_cuts(self.cuts, panels.structure)
 
     def router(self, test: Administration, pilot: Pilot) -> Router:
-        if self.cuts is not None:
-            return _by_cuts(test.structure, _stated_cuts(self.cuts, test.structure), "score")
-        most_informative = MaxInformation().router(test, pilot)
-
-        def route(at: Progress) -> np.ndarray:
-            theta = test.tables.after(at.stage - 1, at.panel, at.path, at.score)[0]
-            return most_informative(at._replace(theta=theta))
-
-        return route
+        if self.cuts is None:
+            return _most_informative_by_score(test)
+        return _by_cuts(test.structure, _stated_cuts(self.cuts, test.structure), "score")
 
 
 class TargetShares(Routing):

@@ -17,7 +17,7 @@ from thetagrid.mst.assembly.problem import Place, Problem
 _NEAR_ENOUGH = 0.01
 _GAP = 0.01
 _MOST_NODES = 50
-_MOST_SECONDS = 60.0
+_MOST_SECONDS = 30.0
 _INFEASIBLE = 2
 
 

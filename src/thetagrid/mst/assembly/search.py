@@ -6,6 +6,7 @@ if that runs into a dead end are all modules solved for at once.
 """
 
 import logging
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -24,6 +25,7 @@ def assemble(problem: Problem) -> list[list[list[int]]]:
     logging.getLogger("thetagrid").info(
         "Assembling %d modules from %d items.", len(problem.places), problem.items
     )
+    _check_sharing(problem)
     slots = range(len(problem.lengths))
     shares = _solved(problem, [_whole_bank(problem, slot, None) for slot in slots])
     goals = [_mean_module(problem, slot, shares[slot]) for slot in slots]
@@ -38,6 +40,14 @@ def assemble(problem: Problem) -> list[list[list[int]]]:
         built[version, slot], shares[slot] = taken[0], np.maximum(shares[slot] - taken[0], 0)
     _even_out(problem, built, goals)
     return [[np.flatnonzero(built[v, slot]).tolist() for slot in slots] for v in range(problem.versions)]
+
+
+def _check_sharing(problem: Problem) -> None:
+    """Even spread evenly, reused items must fit in the pairs of modules. The solver is slow to see this."""
+    uses, extra = divmod(int(problem.versions * problem.lengths.sum()), problem.items)
+    shared = problem.items * math.comb(uses, 2) + extra * uses
+    if problem.max_shared is not None and shared > problem.max_shared * math.comb(len(problem.places), 2):
+        raise _refusal(problem, "no set of modules", [problem.constraints()["max_shared"]])
 
 
 def _whole_bank(problem: Problem, slot: int, version: int | None) -> Need:
@@ -126,7 +136,10 @@ def _conflict(
     for name in named:
         if fill(problem, needs, built, ignored | {name}, optimise=False).impossible:
             ignored.add(name)
-    faults = [text for name, text in named.items() if name not in ignored]
+    return _refusal(problem, subject, [text for name, text in named.items() if name not in ignored])
+
+
+def _refusal(problem: Problem, subject: str, faults: Sequence[str]) -> SettingError:
     size = f"{len(problem.places)} modules with {problem.versions * problem.lengths.sum():,} places"
     together = "these together" if len(faults) > 1 else "this"
     return SettingError(
