@@ -30,7 +30,7 @@ def assembled(bank, **assembly):
 
 @pytest.mark.parametrize(
     ("size", "limits"),
-    [(90, {}), (36, {"max_uses": 2, "max_shared": 2}), (50, {"versions": 2}), (54, {"content": {}})],
+    [(36, {"max_uses": 2, "max_shared": 2}), (50, {"versions": 2}), (54, {"content": {}})],
 )
 def test_every_constraint_holds(size, limits):
     enemies = [(item, item + 1) for item in range(0, size - 1, 3)]

@@ -194,6 +194,11 @@ def test_answers_to_every_module_make_a_linear_form(programme):
         thetagrid.reliability(bank, programme.answers, stages=STAGES)
 
 
+def test_a_bank_without_its_modules_gets_a_warning(programme, caplog):
+    thetagrid.reliability(replace(programme.bank, labels={}), programme.on_routes(TAKEN))
+    assert "People answered 37% of the items" in caplog.text
+
+
 def test_people_whom_two_panels_fit_are_shared_between_them():
     bank = replace(random_bank(0, 4, ["2PL"]), labels={"panel": ("A|B",) * 4})
     answers = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (10, 4)), columns=bank.ids)

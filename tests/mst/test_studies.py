@@ -55,5 +55,7 @@ def test_empirical_reliability_of_eap_is_true_where_the_prior_is():
 
 def test_adapting_more_often_measures_better():
     document = bundled("cat-mst-linear")
-    rmse = [simulate(document, range(1, 6), design=name)["rmse"].mean() for name in ("cat", "linear")]
-    assert rmse[0] < simulate(document, range(1, 6), design="mst")["rmse"].mean() and rmse[0] < rmse[1]
+    cat, mst, linear = (
+        simulate(document, range(1, 6), design=name)["rmse"].mean() for name in ("cat", "mst", "linear")
+    )
+    assert cat < mst < linear

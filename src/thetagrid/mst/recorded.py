@@ -16,6 +16,7 @@ from thetagrid.mst.stages import stages_from_names, stages_from_routes
 from thetagrid.mst.structure import Stages
 
 _log = logging.getLogger("thetagrid")
+_USUALLY_ANSWERED = 0.85
 _STATE_STAGES = "State them, easiest first, as in --stages S1M/S2M,S2H/S3M,S3H."
 
 
@@ -74,12 +75,17 @@ def score_recorded(test: Administration, responses: Responses) -> tuple[Sitting,
             f"{_STATE_STAGES}"
         )
     _warn(panels, match, responses.persons)
-    positions = panels.structure.routes - [
-        panels.structure.slots(s)[0] for s in range(len(panels.structure.stages))
-    ]
-    chosen = positions[match.route[fits]]
+    structure = panels.structure
+    chosen = (structure.routes - structure.routes.min(axis=0))[match.route[fits]]
     source = Recorded(responses.categories, np.flatnonzero(fits))
-    return test.run(source, match.panel[fits], chosen[:, 0], lambda at: chosen[at.persons, at.stage]), fits
+    sitting = test.run(source, match.panel[fits], chosen[:, 0], lambda at: chosen[at.persons, at.stage])
+    offered = panels.lengths[panels.forms].sum(axis=2)[sitting.panel, sitting.route]
+    if (share := sitting.items.sum() / offered.sum()) < _USUALLY_ANSWERED:
+        _log.warning(
+            f"People answered {share:.0%} of the items on their forms, and the sample-free coefficients "
+            "assume all. If items were not given, say so in the bank's module and panel columns."
+        )
+    return sitting, fits
 
 
 def _warn(panels: Panels, match: Match, persons: np.ndarray) -> None:
