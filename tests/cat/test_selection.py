@@ -143,6 +143,7 @@ def test_shortcuts_change_no_number(seed, models, size, copies, tables, enemies,
     labels = {"content": ("A", "B") * (len(bank) // 2)} | ({"enemies": ids[1:] + ids[:1]} if enemies else {})
     bank = dataclasses.replace(bank, ids=ids, labels=labels)
     experiment = small_experiment(bank={"file": bank}, examinees={"n": 100}, stopping=stopping, **tables)
-    quick = thetagrid.trace(experiment)
+    with mock.patch("thetagrid.cat.simulator._EXAMINEES_FOR_A_BOOK", 1):
+        quick = thetagrid.trace(experiment)
     with mock.patch("thetagrid.cat.simulator._ITEMS_GIVEN_FROM_ONE_BANK", 1e-9):
         assert thetagrid.trace(experiment).equals(quick)

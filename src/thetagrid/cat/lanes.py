@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thetagrid.compiled import inline, unsigned, view
+from thetagrid.compiled import inline, paste, unsigned
 from thetagrid.simulation import streams
 
 # Places in `Lanes.counts`. STEP counts the items given so far.
@@ -69,12 +69,12 @@ def new_lanes(width: int, items: int, longest: int, notes: int) -> Lanes:
     )
 
 
-@view
+@paste
 def active(lanes: Lanes) -> np.ndarray:
     return lanes.active[: lanes.counts[ACTIVE]]
 
 
-@view
+@paste
 def choosing(lanes: Lanes) -> np.ndarray:
     return lanes.choosing[: lanes.counts[CHOOSING]]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from thetagrid.cat.lanes import ACTIVE, CHOOSING, FIRST_PERSON, NO_ITEM, OCCUPIED, POOL, STEP, Lanes, active
-from thetagrid.compiled import inline, kernel, unsigned
+from thetagrid.compiled import inline, kernel, paste, unsigned
 from thetagrid.compiled.steps import Step, addresses, call
 from thetagrid.simulation import streams
 
@@ -89,7 +89,7 @@ def _seat(person: int, per_cell: int) -> tuple[int, int]:
     return unsigned(unsigned(person) // unsigned(per_cell)), unsigned(unsigned(person) % unsigned(per_cell))
 
 
-@inline
+@paste
 def _admit(lanes: Lanes, cohort: Cohort, first: int) -> None:
     counts = lanes.counts
     counts[FIRST_PERSON], counts[STEP] = first, 0
@@ -115,7 +115,7 @@ def _retire(lanes: Lanes) -> None:
     lanes.counts[ACTIVE] = kept
 
 
-@inline
+@paste
 def _record(lanes: Lanes, lengths: np.ndarray, results: Results) -> None:
     """A test that stopped before a recorded length keeps its final estimate there."""
     for lane in range(lanes.counts[OCCUPIED]):
@@ -132,7 +132,7 @@ def _record(lanes: Lanes, lengths: np.ndarray, results: Results) -> None:
             results.exposure[cell, lanes.given[lane, step]] += 1
 
 
-@inline
+@paste
 def _choose(lanes: Lanes, calls: _Calls) -> int:
     lanes.counts[CHOOSING] = lanes.counts[ACTIVE]
     for place in range(len(lanes.active)):

@@ -20,7 +20,6 @@ from thetagrid.compiled.simd import aligned_zeros, copy_row
 from thetagrid.compiled.steps import Step
 
 _MOST_BYTES = 2**22
-_LEAST_ITEMS_TO_GIVE = 100_000
 
 
 class Book(NamedTuple):
@@ -100,7 +99,7 @@ def open_with_a_book(rig: Rig, belief: Belief, run: Callable[[Program, int, int]
     branches, nodes = int(rig.bank.categories.max()), len(belief.table.nodes)
     affordable = min(_MOST_BYTES / (8 * nodes), rig.items_to_give / (8 * rig.test.longest))
     depth = min(int(math.log(max(affordable, 1), branches) + 1e-9), rig.test.longest)
-    if depth < 2 or rig.items_to_give < _LEAST_ITEMS_TO_GIVE:
+    if depth < 2:
         return
     leaves = branches**depth
     inner = (leaves - 1) // (branches - 1)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thetagrid.cat.lanes import NO_ITEM, has
-from thetagrid.compiled import inline, unsigned
+from thetagrid.compiled import inline, paste, unsigned
 from thetagrid.compiled.simd import (
     at_least,
     count_bits,
@@ -274,13 +274,13 @@ def _careful_search(
             else NO_ITEM
         )
         if item != NO_ITEM:
-            information = models.information(ranking.items, item, theta, work)
+            information = models.information(ranking.items, unsigned(item), theta, work)
             if information > most or (information == most and item < best):
                 best, most = item, information
     return best
 
 
-@inline
+@paste
 def settle(
     ranking: Ranking,
     row: int,

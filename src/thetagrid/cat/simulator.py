@@ -30,6 +30,7 @@ BANK_USE = (
 )
 _LANES = 48
 _EXAMINEES_PER_BLOCK = 20_000
+_EXAMINEES_FOR_A_BOOK = 25_000
 # A bank that serves every replication is worth tables for this many items given.
 _ITEMS_GIVEN_FROM_ONE_BANK = 3e7
 # Trials that tune a rule take replication numbers that no experiment can reach.
@@ -66,6 +67,7 @@ class CatSimulator:
         reason = MAX_ITEMS if design.stopping.max_items == self.test.longest else POOL
         self._limits = Limits(self.test.fewest, self.test.longest, reason, recorded)
         self._everyone = np.arange(self.population.size, dtype=np.uint32)
+        self._examinees_seen = 0
         self._only_rig = None if self.pools.varies else self._assemble(1)
 
     def rig(self, replication: int) -> Rig:
@@ -89,9 +91,15 @@ class CatSimulator:
         for rule in design.rules:
             rule.install(rig)
         design.exposure.tune(rig, lambda number, size: self._trial(rig, number, size))
-        if design.answers_decide and not rig.reads_posterior:
-            open_with_a_book(rig, posterior(rig, read=False), functools.partial(self._rehearse, rig))
         return rig
+
+    def _open_when_worth_it(self, rig: Rig, examinees: int) -> None:
+        """A book takes time to write, and to compile, which few examinees would not repay."""
+        before = 0 if self.pools.varies else self._examinees_seen
+        self._examinees_seen = before + examinees
+        is_due = before < _EXAMINEES_FOR_A_BOOK <= self._examinees_seen
+        if is_due and self.design.answers_decide and not rig.reads_posterior:
+            open_with_a_book(rig, posterior(rig, read=False), functools.partial(self._rehearse, rig))
 
     def _rehearse(self, rig: Rig, program: Program, people: int, items: int) -> None:
         """Run a program whose answers are scripted."""
@@ -151,6 +159,7 @@ class CatSimulator:
 
     def _block(self, replications: range) -> dict[str, np.ndarray]:
         rig = self.rig(replications[0])
+        self._open_when_worth_it(rig, len(replications) * self.population.size)
         cohort, results = self._administer(rig, rig.program, replications, self._everyone)
         theta, labels, by_person = cohort.theta, self.layout.labels["theta"], results[:3]
         values = recovery.summarise(theta, results.estimate, results.se, results.items, labels)
@@ -174,6 +183,7 @@ class CatSimulator:
         import pandas as pd
 
         rig, shape = self.rig(replication), (self.population.size, self.test.longest)
+        self._open_when_worth_it(rig, self.population.size)
         history = _History(np.full(shape, NO_ITEM), np.zeros(shape, int), np.zeros(shape), np.zeros(shape))
         watched = dataclasses.replace(
             rig.program, finish=[*rig.program.finish, Step(_keep_history, rig.lanes, history)]

@@ -18,12 +18,13 @@ import numba
 import numpy as np
 import platformdirs
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 PACKAGE = Path(__file__).parent.parent
-OPTIONS = {"_nrt": False, "error_model": "numpy"}
+OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # An index of this type is spared numba's check for negative ones.
 unsigned = cast(Callable[[Any], int], np.uint32)
 
@@ -65,6 +66,7 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
+@global_compiler_lock
 def kernel(function: Function) -> Function:
     """Compile on first call, keep the result on disk, and release the GIL."""
     # numba reads this setting while it decorates; the user's own functions keep theirs.
@@ -80,6 +82,6 @@ def inline(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))
 
 
-def view(function: Function) -> Function:
-    """A part of a kernel that returns a slice, which numba allows only by pasting its body in."""
+def paste(function: Function) -> Function:
+    """A part that is never compiled alone: one that wraps a large part, or that returns a slice."""
     return cast(Function, numba.njit(inline="always")(function))

@@ -11,9 +11,10 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
-from thetagrid.compiled import OPTIONS, inline, kernel
+from thetagrid.compiled import OPTIONS, inline, kernel, paste
 
 _entry_points: dict[tuple[Any, ...], tuple[int, Any]] = {}
 
@@ -30,7 +31,9 @@ class Step:
         key = (function, _lay_out(arguments, words))
         self._memory = np.array(words, dtype=np.int64)
         if key not in _entry_points:
-            _entry_points[key] = _compile(function, numba.typeof(arguments), keep)
+            with global_compiler_lock:
+                if key not in _entry_points:  # another thread may have been first
+                    _entry_points[key] = _compile(function, numba.typeof(arguments), keep)
         self.addresses = (_entry_points[key][0], self._memory.ctypes.data)
 
 
@@ -57,9 +60,10 @@ def _lay_out(value: Any, words: list[int]) -> Hashable:
 
 
 def _compile(function: Callable[..., int], arguments_type: Any, keep: bool) -> tuple[int, Any]:
-    def entry(arguments: Any) -> int:
-        return function(*arguments[0])
-
+    # Pasting the body in saves compiling it twice, and numba pastes only where each argument is spelt out.
+    spelt_out = ", ".join(f"memory[0][{place}]" for place in range(len(arguments_type)))
+    code = compile(f"lambda memory: body({spelt_out})", __file__, "eval")
+    entry = eval(code, {"__name__": __name__, "body": paste(function)})
     entry.__qualname__ = f"{function.__module__}.{function.__name__}"  # names its file in the cache
     compiled: Any = kernel(entry) if keep else numba.njit(entry, **OPTIONS)
     signature = types.int64(types.CPointer(arguments_type))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thetagrid.compiled import kernel
+from thetagrid.compiled import kernel, unsigned
 from thetagrid.irt import models
 from thetagrid.irt.models import Items
 
@@ -24,7 +24,7 @@ def _tabulate(
     for item in range(len(information)):
         row = theta[item % len(theta)]
         for point in range(len(row)):
-            information[item, point] = models.information(items, item, row[point], work)
+            information[item, point] = models.information(items, unsigned(item), row[point], work)
             for quantity in range(len(curves)):
                 for k in range(items.categories[item]):
                     curves[quantity, item, k, point] = work[k, quantity]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thetagrid.compiled import inline, unsigned
+from thetagrid.compiled import paste, unsigned
 from thetagrid.irt import curves
 from thetagrid.irt.bank import steepness
 from thetagrid.irt.models import LOGISTIC
@@ -39,7 +39,7 @@ def answer_table(truth: Truth, steps: int = 144) -> AnswerTable:
     return AnswerTable(truth, steps / (_HIGH - _LOW), cumulative, margin)
 
 
-@inline
+@paste
 def quick_answer(table: AnswerTable, item: int, theta: float, person_key: np.uint64, work: np.ndarray) -> int:
     position = (theta - _LOW) * table.steps_per_unit
     if 0.0 <= position < table.cumulative.shape[1] - 1:
