@@ -55,7 +55,7 @@ def _stored_form(experiment: Experiment) -> dict[str, Any]:
     return {key: value for key, value in experiment.document.items() if key != "cluster"}
 
 
-def planned_for(experiment: Experiment, old: Snapshot | None) -> np.ndarray:
+def _planned(experiment: Experiment, old: Snapshot | None) -> np.ndarray:
     """The replications to want of each condition. Asking for fewer never gives up finished ones."""
     planned = np.full(experiment.size, experiment.fewest_replications)
     if old:
@@ -70,7 +70,7 @@ def planned_for(experiment: Experiment, old: Snapshot | None) -> np.ndarray:
 
 
 def _contents(experiment: Experiment, old: Snapshot | None) -> growth.Contents:
-    layout, planned, document = experiment.layout, planned_for(experiment, old), _stored_form(experiment)
+    layout, planned, document = experiment.layout, _planned(experiment, old), _stored_form(experiment)
     room = max(experiment.replications, old.arrays["done"].shape[-1] if old else 0)
     if not experiment.precision:
         document["replications"] = int(planned[experiment.included].min())

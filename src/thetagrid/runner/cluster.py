@@ -66,10 +66,10 @@ def remote_client(address: str, security: Any = None) -> Iterator["Client"]:
         try:
             client = Client(address, timeout=_CONNECT_SECONDS, security=security, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
-            hint = (
-                " Check --tls-ca-file, --tls-cert and --tls-key." if "tls" in f"{address}{security}" else ""
-            )
-            raise InputError(f"cannot join a Dask scheduler at {address}: {error}.{hint}") from None
+            raise InputError(
+                f"cannot join a Dask scheduler at {address}: {error}. Is it running? "
+                "If it uses TLS, its address starts with tls://, and it needs --tls-ca-file and --tls-cert."
+            ) from None
         try:
             yield client
         finally:

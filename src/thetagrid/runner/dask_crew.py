@@ -110,13 +110,13 @@ class DaskCrew:
         fetch.add_done_callback(self._fetches.discard)
 
     def collect(self, timeout: float) -> list[Outcome] | None:
+        if timeout:
+            self._look_around()
         deadline = time.monotonic() + timeout
         while True:
             try:
                 errand, future, result = self._finished.get(timeout=max(deadline - time.monotonic(), 0))
             except queue.Empty:
-                if timeout:
-                    self._look_around()
                 return None
             self._loop.call_soon_threadsafe(self._room_for_results.release)
             if future in errand.futures and (outcomes := self._settle(errand, future, result)) is not None:
@@ -125,7 +125,6 @@ class DaskCrew:
                     errand.futures.pop().release()
                 self._heard = time.monotonic()
                 self._patience = max(_LEAST_PATIENCE_SECONDS, 5 * sum(each.seconds for each in outcomes))
-                self._look_around()
                 return outcomes
 
     def _settle(self, errand: _Errand, future: Future, result: Any) -> list[Outcome] | None:
@@ -174,8 +173,8 @@ class DaskCrew:
             if not self._said_waiting and now - self._staffed > self._seconds_before_saying:
                 logger.warning("The cluster has no workers. Waiting for some to join.")
                 self._said_waiting = True
-        # Dask takes minutes to give up on a frozen worker, and a task that is computed twice does no harm.
-        if now - self._heard > self._patience:
+        # Dask takes minutes to give up on a frozen worker. With room to spare, doing a task twice is cheap.
+        if now - self._heard > self._patience and len(self._errands) <= 2 * self.threads:
             for errand in self._errands:
                 self._send(errand)
             self._heard, self._patience = now, 4 * self._patience

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from thetagrid.errors import InputError
+from thetagrid.errors import InputError, ThetagridError
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -34,7 +34,7 @@ class _Interruption(BaseException):
 class Stop:
     """While entered, a signal interrupts the main thread, unless it is deferred. A second one always does.
 
-    Whatever then ends the block is dropped, since libraries turn an interruption into all sorts of errors.
+    Other libraries' errors that then end the block are dropped: they turn an interruption into all sorts.
     """
 
     def __init__(self, max_time: float | str | None = None) -> None:
@@ -53,10 +53,10 @@ class Stop:
         self._handlers = {number: signal.signal(number, self._note) for number in caught if is_main}
         return self
 
-    def __exit__(self, *_: object) -> bool:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
-        return self.signal is not None
+        return self.signal is not None and not isinstance(error, ThetagridError)
 
     def _note(self, number: int, _: object) -> None:
         # Supervisors signal both a process and its group, so only Ctrl-C counts as insisting.

@@ -3,9 +3,11 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
+from thetagrid.errors import ThetagridError
 from thetagrid.experiment.experiment import Experiment, describe
 from thetagrid.runner.crews import Crew
 from thetagrid.runner.plan import Plan
@@ -72,12 +74,12 @@ class Sweep:
                     leaving = leaving or leave()
                 self._flush_if_due()
                 self._show_progress()
-            while running and (outcomes := crew.collect(0)) is not None:
-                running -= 1
-                self._accept(outcomes)
-            self._show_progress()
         finally:
+            with suppress(ThetagridError):  # keep what came in before the cluster was lost
+                while (outcomes := crew.collect(0)) is not None:
+                    self._accept(outcomes)
             self.writer.flush()
+        self._show_progress()
 
     def _show_progress(self) -> None:
         total = int(self._wanted.sum())

@@ -25,8 +25,7 @@ class Writer:
         self.layout = snapshot.layout
         self._places = snapshot.places(factors)
         self._failures = read_failures(snapshot)
-        self._positions: list[np.ndarray] = []  # flat, in `done`
-        self._rows: list[np.ndarray] = []
+        self._blocks: list[tuple[np.ndarray, np.ndarray]] = []  # flat positions in `done`, and their rows
         self._failures_changed = self._planned_changed = False
         self.buffered_bytes = 0
 
@@ -56,8 +55,7 @@ class Writer:
 
     def add(self, condition: int, replications: range, rows: np.ndarray) -> None:
         before = self._places[condition] * self._snapshot.done.shape[-1] - 1
-        self._positions.append(np.arange(before + replications.start, before + replications.stop))
-        self._rows.append(rows)
+        self._blocks.append((np.arange(before + replications.start, before + replications.stop), rows))
         self.buffered_bytes += rows.nbytes
 
     def fail(self, condition: int, replications: range, error: str) -> None:
@@ -73,14 +71,15 @@ class Writer:
         if self._planned_changed:
             snapshot.arrays["planned"].write(self._files, snapshot.planned)
         self._failures_changed = self._planned_changed = False
-        if self._rows:
-            cells = np.unravel_index(np.concatenate(self._positions), snapshot.done.shape)
+        if self._blocks:
+            flat = np.concatenate([positions for positions, _ in self._blocks])
+            cells = np.unravel_index(flat, snapshot.done.shape)
             self._merge_rows(cells)
             self._files.sync()
             snapshot.done[cells] = True
             done = snapshot.arrays["done"]
             done.write(self._files, snapshot.done, [chunk for chunk, _, _ in _by_chunk(cells, done)])
-            self._positions, self._rows, self.buffered_bytes = [], [], 0
+            self._blocks, self.buffered_bytes = [], 0
         self._files.sync()
 
     def _merge_rows(self, cells: Cells) -> None:
@@ -90,7 +89,7 @@ class Writer:
             steps, inner_grid = array.chunks[: len(cells)], array.grid[len(cells) :]
             if steps not in groups:
                 groups[steps] = list(_by_chunk(cells, array))
-            values = np.concatenate([rows[:, columns] for rows in self._rows])
+            values = np.concatenate([rows[:, columns] for _, rows in self._blocks])
             values = values.reshape(len(values), *array.shape[len(cells) :])
             for outer, within, members in groups[steps]:
                 exists = self._snapshot.holds_results(array, outer)
