@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import charset_normalizer
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -22,6 +23,7 @@ _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _SEPARATORS = "\t;,| "
 _DECIMAL_COMMA = re.compile(r"[+−-]?\d+(,\d+)?([eE][+-]?\d+)?")
 _MEMORY_PER_BYTE = 7
+_BLOCK_BYTES = 16_000_000
 
 
 def from_text(source: Source, expected: Expected) -> Sheet:
@@ -33,6 +35,8 @@ def from_text(source: Source, expected: Expected) -> Sheet:
 
 
 def _as_utf8(source: Source) -> bytes:
+    if source.data.isascii() and b"\0" not in source.data:  # already UTF-8, and spared three copies
+        return source.data
     # Tables are not prose, so how messy a decoding looks tells nothing: take the strictest that fits.
     matches = charset_normalizer.from_bytes(
         source.data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
@@ -144,16 +148,37 @@ def _regular_columns(body: pa.Buffer, separator: str, width: int) -> list[pa.Chu
     # For plain text, Arrow would reserve the size of the whole file for every column.
     coded = pa.dictionary(pa.int32(), pa.string())
     try:
-        return pyarrow.csv.read_csv(
+        batches = pyarrow.csv.open_csv(
             body,
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, coded), check_utf8=False),
             # Arrow's own pool takes longer to grow than the parsing does.
             memory_pool=pa.system_memory_pool(),
-        ).columns
+        )
+        blocks = [_narrowed(batch) for batch in batches]
     except pa.ArrowInvalid:
         return None
+    return [_joined(chunks) for chunks in zip(*blocks, strict=True)] or None
+
+
+def _narrowed(batch: pa.RecordBatch) -> list[tuple[np.ndarray, list[str]]]:
+    """Each column's codes and labels, copied out of Arrow: a byte to a cell where that will do."""
+    narrow, columns = np.empty((batch.num_columns, len(batch)), np.int8), []
+    for row, column in zip(narrow, batch.columns, strict=True):
+        row[:] = codes = column.indices.to_numpy()
+        labels = column.dictionary.to_pylist()
+        columns.append((row if len(labels) < 128 else codes, labels))
+    return columns
+
+
+def _joined(chunks: tuple[tuple[np.ndarray, list[str]], ...]) -> pa.ChunkedArray:
+    few = len({label for _, labels in chunks for label in labels}) < 128
+    kind = np.int8 if few else np.int32
+    return pa.chunked_array(
+        pa.DictionaryArray.from_arrays(np.asarray(codes, kind), pa.array(labels, pa.string()), safe=False)
+        for codes, labels in chunks
+    )
 
 
 def _fitted(

@@ -55,7 +55,9 @@ def read_responses(
             raise answers.error(person, position, _outside(labels[codes[person]], labels, list(allowed)))
     if coding == "from-0" and "options" not in bank.labels:
         _warn_if_counted_from_one(answers.table.name, categories)
-    return Responses(answers.persons, np.ascontiguousarray(categories.T))
+    ids = answers.persons
+    del answers  # frees the table before the copy
+    return Responses(ids, np.ascontiguousarray(categories.T))
 
 
 def _warn_if_counted_from_one(name: str, categories: np.ndarray) -> None:
