@@ -39,7 +39,9 @@ SIZES = {
 
 def write_inputs(folder, items, people, **sizes):
     random = np.random.default_rng(5)
-    rows = np.column_stack(np.broadcast_arrays(random.lognormal(0.3, 0.3, items), random.normal(0, 1.1, items), 0.15, 1))
+    rows = np.column_stack(
+        np.broadcast_arrays(random.lognormal(0.3, 0.3, items), random.normal(0, 1.1, items), 0.15, 1)
+    )
     bank = thetagrid.Bank.of([f"q{number}" for number in range(items)], ["3PL"] * items, rows)
     thetagrid.write_bank(bank, folder / "bank.csv")
     right = random.random((people, items)) < bank.probabilities(random.normal(size=people))[:, 1].T
@@ -51,7 +53,9 @@ def write_inputs(folder, items, people, **sizes):
 
 def jobs(folder):
     """Each command's words, and the same as a call. `new` names a file that does not exist yet."""
-    bank, answers, cat, mst, store = (folder / name for name in ("bank.csv", "answers.csv", "cat.toml", "mst.toml", "cat.zarr"))
+    bank, answers, cat, mst, store = (
+        folder / name for name in ("bank.csv", "answers.csv", "cat.toml", "mst.toml", "cat.zarr")
+    )
     numbers = itertools.count()
 
     def new(suffix):
@@ -66,16 +70,34 @@ def jobs(folder):
         "status": (lambda: ["status", store], lambda: thetagrid.status(store)),
         "verify": (lambda: ["verify", store], lambda: thetagrid.verify(store)),
         "trace": (lambda: ["trace", cat], lambda: thetagrid.trace(cat)),
-        "query": (lambda: ["query", store, "--metric", "exposure", "--by", "item"], lambda: thetagrid.query(store, "exposure", by="item")),
+        "query": (
+            lambda: ["query", store, "--metric", "exposure", "--by", "item"],
+            lambda: thetagrid.query(store, "exposure", by="item"),
+        ),
         "anova": (lambda: ["anova", store, "--metric", "rmse"], lambda: thetagrid.anova(store, "rmse")),
-        "export": (lambda: ["export", store, "--out", new("parquet")], lambda: thetagrid.export(store, new("parquet"))),
-        "plot": (lambda: ["plot", store, "--metric", "rmse", "--out", new("png")], lambda: thetagrid.plot(store, "rmse", out=new("png"))),
-        "report": (lambda: ["report", store, "--out", new("html")], lambda: thetagrid.report(store, new("html"))),
+        "export": (
+            lambda: ["export", store, "--out", new("parquet")],
+            lambda: thetagrid.export(store, new("parquet")),
+        ),
+        "plot": (
+            lambda: ["plot", store, "--metric", "rmse", "--out", new("png")],
+            lambda: thetagrid.plot(store, "rmse", out=new("png")),
+        ),
+        "report": (
+            lambda: ["report", store, "--out", new("html")],
+            lambda: thetagrid.report(store, new("html")),
+        ),
         "bank info": (lambda: ["bank", "info", bank], lambda: thetagrid.bank_info(bank)),
         "score": (lambda: ["score", bank, answers], lambda: thetagrid.score(bank, answers)),
-        "calibrate": (lambda: ["calibrate", answers, "--model", "3pl", "--out", new("csv")], lambda: thetagrid.calibrate(answers, "3pl")),
+        "calibrate": (
+            lambda: ["calibrate", answers, "--model", "3pl", "--out", new("csv")],
+            lambda: thetagrid.calibrate(answers, "3pl"),
+        ),
         "link": (lambda: ["link", bank, bank], lambda: thetagrid.link(bank, bank)),
-        "reliability": (lambda: ["reliability", bank, "--responses", answers], lambda: thetagrid.reliability(bank, answers)),
+        "reliability": (
+            lambda: ["reliability", bank, "--responses", answers],
+            lambda: thetagrid.reliability(bank, answers),
+        ),
         "evaluate": (lambda: ["evaluate", mst], lambda: thetagrid.evaluate(mst)),
     }
 
@@ -87,17 +109,33 @@ def seconds(call):
 
 
 def start_up(folder):
-    typer, help = process(sys.executable, "-c", "import typer", repeats=9), process(*THETAGRID, "--help", repeats=9)
+    typer, help = (
+        process(sys.executable, "-c", "import typer", repeats=9),
+        process(*THETAGRID, "--help", repeats=9),
+    )
     report("--help, over importing typer", f"{help.wall / typer.wall:.2f}×", "about 1")
     starter, cache = thetagrid.init("starter", folder), {"THETAGRID_CACHE": str(folder / "cache")}
-    first, *later = (process(*THETAGRID, "run", starter, "--store", folder / f"{n}.zarr", env=cache).wall for n in range(4))
-    report("The first run of the starter, over a later one", f"{first / min(later):.2f}× ({first:.1f} s)", "at most 5")
+    first, *later = (
+        process(*THETAGRID, "run", starter, "--store", folder / f"{n}.zarr", env=cache).wall for n in range(4)
+    )
+    report(
+        "The first run of the starter, over a later one",
+        f"{first / min(later):.2f}× ({first:.1f} s)",
+        "at most 5",
+    )
     peaks = []
     for examinees in (1000, 1_000_000):
         file = folder / f"{examinees}.toml"
         file.write_text(f'bank.generator = "random"\nexaminees.n = {examinees}\nstopping.max_items = 30\n')
-        peaks.append(min(process(*THETAGRID, "run", file, "--store", folder / f"{examinees}-{n}.zarr").megabytes for n in range(2)))
-    report("One cell of a million examinees: memory beyond that of a thousand", f"{peaks[1] - peaks[0]:.0f} MB")
+        peaks.append(
+            min(
+                process(*THETAGRID, "run", file, "--store", folder / f"{examinees}-{n}.zarr").megabytes
+                for n in range(2)
+            )
+        )
+    report(
+        "One cell of a million examinees: memory beyond that of a thousand", f"{peaks[1] - peaks[0]:.0f} MB"
+    )
 
 
 def main():

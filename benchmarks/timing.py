@@ -52,5 +52,11 @@ def _run(command, cwd, environment):
     return Usage(wall, cpu, memory / 1e6)
 
 
+def import_seconds():
+    """What it takes just to import the libraries that a run builds on."""
+    libraries = "numpy, scipy.special, numba, pandas, xarray, zarr, distributed, pydantic, typer"
+    return process(sys.executable, "-c", f"import {libraries}", repeats=5).wall
+
+
 def report(what, figure, target=""):
     print(f"{what:<68} {figure}{f'   (target: {target})' if target else ''}", flush=True)

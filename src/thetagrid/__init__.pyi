@@ -1,0 +1,34 @@
+from .api.anova import anova as anova
+from .api.anova import posthoc as posthoc
+from .api.assemble import assemble as assemble
+from .api.bank import bank_convert as bank_convert
+from .api.bank import bank_info as bank_info
+from .api.calibrate import calibrate as calibrate
+from .api.check import check as check
+from .api.compare import compare as compare
+from .api.evaluate import evaluate as evaluate
+from .api.export import export as export
+from .api.init import init as init
+from .api.init import templates as templates
+from .api.link import link as link
+from .api.plot import plot as plot
+from .api.query import metrics as metrics
+from .api.query import query as query
+from .api.reliability import reliability as reliability
+from .api.report import report as report
+from .api.run import resume as resume
+from .api.run import run as run
+from .api.score import score as score
+from .api.status import status as status
+from .api.trace import trace as trace
+from .api.verify import verify as verify
+from .errors import DamagedStoreError as DamagedStoreError
+from .errors import InputError as InputError
+from .errors import ThetagridError as ThetagridError
+from .formats.banks import read_bank as read_bank
+from .formats.banks import write_bank as write_bank
+from .formats.responses import read_responses as read_responses
+from .irt.bank import Bank as Bank
+from .store.reading import open_store as open_store
+
+__version__: str
