@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from support import EXPERIMENTS, random_bank
+from support import EXPERIMENTS, random_bank, simulate
 
 import thetagrid
 from thetagrid.experiment.loading import load_experiment
@@ -141,6 +141,17 @@ def test_items_that_fail_get_stand_ins_and_unchosen_options_a_neighbour(caplog):
     assert pool.truth.scored_as[1].tolist() == [0, 1, 2, 3]
     assert pool.bank.row(1)[unchosen] == pool.bank.row(1)[neighbour]
     assert pool.bank.probabilities(THETA)[1, unchosen].max() < 0.01
+
+
+@pytest.mark.parametrize("kind", ["cat", "mst"])
+def test_items_that_fail_are_counted_in_each_replication(kind):
+    table = bank_table(KEYED).assign(module="S1")
+    for item in (0, 5):
+        table.loc[item, f"c{'ABCD'.index(table.key[item])}"] = 30.0
+    document = study(kind=kind, bank={"file": table}, calibration={})
+    if kind == "mst":
+        del document["stopping"]
+    assert simulate(document, range(1, 4))["uncalibrated_items"].tolist() == [2, 2, 2]
 
 
 def test_a_score_that_nobody_reached_counts_as_the_next():

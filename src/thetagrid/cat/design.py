@@ -114,7 +114,7 @@ class CatDesign(Design):
         if self.output.persons:
             labels["person"] = test.population.persons
             variables.append(recovery.PERSON_THETA)
-        return Layout((*variables, *BANK_USE, *self.notes), labels)
+        return Layout((*variables, *BANK_USE, *self.notes, *self.pools(inputs, seed).variables), labels)
 
     def seconds_per_cell(self, inputs: Inputs, seed: int) -> float:
         test, pools = self.outline(inputs, seed), self.pools(inputs, seed)

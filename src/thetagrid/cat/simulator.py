@@ -170,7 +170,9 @@ class CatSimulator:
             values[variable.name] = (
                 recovery.mean_by_theta(theta, note, labels) if variable.dims else note.mean(axis=1)
             )
-        values |= {recovery.PERSON_THETA.name: theta} | self._bank_use(results)
+        values |= (
+            {recovery.PERSON_THETA.name: theta} | self._bank_use(results) | self.pools.summarise(replications)
+        )
         return {variable.name: values[variable.name] for variable in self.layout.variables}
 
     def _bank_use(self, results: Results) -> dict[str, np.ndarray]:

@@ -144,6 +144,7 @@ class MstDesign(Design):
             *exposure.VARIABLES,
             *variables.coefficient_variables(self.reliability.pass_mark is not None, self.reliability.retest),
             *variables.OTHERS,
+            *self.pools(inputs, seed).variables,
         ]
         if self.output.persons:
             labels["person"] = population.persons

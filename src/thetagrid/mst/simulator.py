@@ -121,6 +121,7 @@ class MstSimulator:
             name: np.broadcast_to(value, (len(theta), *np.shape(value))) for name, value in fixed.items()
         }
         values |= _by_variable(sample.coefficients()) | self._recovery(theta, sitting)
+        values |= self.pools.summarise(replications)
         if not self.design.knows_abilities:
             values |= {name: np.nan * values[name] for name in variables.NEEDING_TRUTH if name in values}
         errors = np.column_stack([values[name] - values["true_reliability"] for name in variables.METHODS])

@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from thetagrid.formats.cells import some
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.grid import NormalPrior
+from thetagrid.layout import Variable
 from thetagrid.simulation import streams
 from thetagrid.simulation.banks import BankSource
 from thetagrid.simulation.calibration import Calibration, Sample, with_stand_ins
@@ -26,6 +27,7 @@ __all__ = ["ItemPool", "PoolSettings", "Pools", "Truth", "answer"]
 _log = logging.getLogger("thetagrid")
 _POOLS_KEPT = 1024
 _SECONDS_PER_CALIBRATED_ANSWER = 2e-7
+_FAILED = Variable("uncalibrated_items", "Items that could not be calibrated, whose place others took")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,14 @@ class Pools:
     outline: Bank  # the first replication's bank. The others have its ids and labels.
     answer_stream: np.ndarray
     seconds_to_draw: float = 0.0  # a rough figure, for planning
+    variables: tuple[Variable, ...] = ()  # what a cell stores about its pool
+
+    def summarise(self, replications: range) -> dict[str, np.ndarray]:
+        if not self.variables:
+            return {}
+        return {
+            _FAILED.name: np.array([self.draw(replication).failed for replication in replications], float)
+        }
 
 
 @dataclass(frozen=True)
@@ -98,7 +108,8 @@ class _Supply:
         elif "OGIVE" in truth.models:
             raise SettingError("calibration", "is required: normal ogive items only generate answers.")
         seconds = _SECONDS_PER_CALIBRATED_ANSWER * people * len(truth)
-        return Pools(self._draw, self.varies, self._draw(1).bank, self._answer_stream(self.seed), seconds)
+        outline, variables = self._draw(1).bank, (_FAILED,) if self.calibration else ()
+        return Pools(self._draw, self.varies, outline, self._answer_stream(self.seed), seconds, variables)
 
     def _truth(self, replication: int) -> Bank:
         return self.source.draw(self.inputs, self.seed, replication)
@@ -125,9 +136,10 @@ class _Supply:
         if self.calibration:
             calibrate = functools.partial(self._calibrate, self.calibration, truth)
             pool, rows = self._shared("calibration", replication, calibrate)
-        return (
+        pool = (
             self.picking.pick(pool, truth, self.varies) if self.picking else with_stand_ins(pool, rows, truth)
         )
+        return replace(pool, failed=len(truth) - len(rows))
 
     def _groups(self, calibration: Calibration) -> list[tuple[Population, np.ndarray]]:
         """The people who are calibrated on, with the streams of their answers."""
@@ -150,7 +162,7 @@ class _Supply:
         if lost := [truth.ids[item] for item in np.setdiff1d(np.arange(len(truth)), rows)]:
             message = (
                 f"In replication {replication}, {len(lost)} of {len(truth)} items could not be calibrated "
-                f"({some(lost)}). In every replication, other items take their place."
+                f"({some(lost)}). Other items take their place, and {_FAILED.name} counts them in each."
             )
             # Said once, since a small sample loses items in most replications.
             self.inputs.remember(("losses", self.key), lambda: _log.warning(message))

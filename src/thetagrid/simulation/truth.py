@@ -27,6 +27,7 @@ class Truth(NamedTuple):
 class ItemPool:
     bank: Bank  # what the test selects from and scores with
     truth: Truth
+    failed: int = 0  # the true items that calibration could not estimate
 
     @classmethod
     def known(cls, bank: Bank) -> "ItemPool":
