@@ -1,3 +1,4 @@
+import functools
 import io
 import math
 import shutil
@@ -7,7 +8,11 @@ import pytest
 from support import assert_same_results, simulate, small_experiment
 
 import thetagrid
+from thetagrid.cat.custom.function import UserFunction
 from thetagrid.errors import InputError
+from thetagrid.experiment.functions import as_file
+from thetagrid.experiment.loading import load_experiment
+from thetagrid.simulation.inputs import Inputs
 
 RULES = """
 import pathlib
@@ -112,6 +117,16 @@ def test_code_in_a_store_runs_only_when_allowed(tmp_path, study, cli, monkeypatc
         ("import absent\ndef rule(item, test):\n    return absent.x", "No module named 'absent'"),
         ("import numpy as np\ndef rule(item, test):\n    return np.random.rand()", "test.random"),
         ("from random import random\ndef rule(item, test):\n    return random()", "test.random"),
+        ("import numpy as np\nW = np.random.rand(9)\ndef rule(item, test):\n    return W[0]", "the seed"),
+        (
+            "from numpy.random import *\nW = default_rng().random()\ndef rule(item, test): return W",
+            "the seed",
+        ),
+        ("import numpy as np\nW = np.loadtxt('w')\ndef rule(item, test):\n    return W[0]", "reads a file"),
+        ("from support import REFERENCE\ndef rule(item, test):\n    return REFERENCE", "not installed"),
+        ("def rule(test, item):\n    return item.a", "must take (item, test)"),
+        ("def rule(item, test):\n    return item.information(test.nodes)", "one θ at a time"),
+        ("def rule(item, test):\n    return item.information", "Call it"),
         ("def rules(item, test):\n    return 1", "Did you mean 'rules'"),
     ],
 )
@@ -135,3 +150,65 @@ def test_a_criterion_that_gives_nan_or_reads_past_an_array_is_an_error():
     for function, error in ((not_a_number, ValueError), (too_early, IndexError)):
         with pytest.raises(error):
             simulate(small_experiment(selection={"rule": "custom", "function": function}))
+
+
+def scaled(weight):
+    def rule(item, test):
+        return weight * item
+
+    return rule
+
+
+def negated(function):
+    @functools.wraps(function)
+    def wrapper(item, test):
+        return -function(item, test)
+
+    return wrapper
+
+
+def shifted(item, test, by=1.0):
+    return item + by
+
+
+def test_functions_from_python_keep_their_own_values():
+    double, triple = scaled(2), scaled(3)
+
+    def both(item, test):
+        return double(item, test) + 10 * triple(item, test)
+
+    looped = [functools.partial(shifted, by=by) for by in (5.0, 7.0)]
+    for function in (double, triple, both, negated(double), shifted, *looped):
+        (source, name), namespace = as_file(function), {}
+        exec(source, namespace)
+        assert namespace[name](1.5, None) == function(1.5, None)
+
+
+def near(item, test, target=0.0):
+    return -abs(item.b - target)
+
+
+def test_levels_can_be_functions_with_parameters():
+    def study(levels):
+        factor = {"sets": "selection.function", "levels": levels}
+        return small_experiment(selection="custom", factors={"f": factor})
+
+    assert load_experiment(study([near, shifted])).factors[0].labels.tolist() == ["near", "shifted"]
+    document = study({"high": functools.partial(near, target=9.0)})
+    experiment = load_experiment(document)
+    difficulty = experiment.condition(0).design.bank.draw(experiment.inputs, experiment.seed, 1).difficulty()
+    assert set(np.flatnonzero(simulate(document)["exposure"][0])) == set(np.argsort(difficulty)[-8:])
+
+
+def test_only_what_a_function_uses_is_its_identity():
+    def identity(source):
+        return UserFunction.model_validate("r.py:rule").identity(Inputs(files={"r.py": source.encode()}))
+
+    first = "from math import exp\nK = 2\ndef rule(item, test):\n    return exp(K)\n"
+    same = (
+        first.replace("import exp", "import exp, log").replace("    return", '    "Why."\n    return')
+        + "LOW, HIGH = 1, 2\nM: float = 3\nif __name__ == '__main__':\n    print(LOW)\n"
+    )
+    assert identity(same) == identity(first)
+    for more in ("K = 3", "K += 1", "J, K = 1, 3", "K: int = 3", "from cmath import exp", "if K:\n    K = 1"):
+        assert identity(first + more) != identity(first)

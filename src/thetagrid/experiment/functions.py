@@ -1,8 +1,12 @@
 """A Python function as the text of a file, so that it can travel and be stored like any input."""
 
 import ast
+import builtins
+import dis
+import functools
 import inspect
-import textwrap
+from collections.abc import Mapping
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -21,51 +25,91 @@ def _literal(value: Any) -> str | None:
         return f"({''.join(f'{part}, ' for part in parts)})"
     if isinstance(value, float):
         return repr(value) if np.isfinite(value) else f"float('{value}')"
-    return repr(value) if isinstance(value, int | str) else None
+    return repr(value) if value is None or isinstance(value, int | str) else None
 
 
-def _define(name: str, value: Any, lines: dict[str, str]) -> None:
-    value = getattr(value, "py_func", value)
-    module = getattr(value, "__module__", None) or ""
-    if inspect.ismodule(value):
-        lines[name] = f"import {value.__name__} as {name}"
-    elif callable(value) and module.partition(".")[0] in ("math", "numpy"):
-        lines[name] = f"from {module} import {value.__name__} as {name}"
-    elif inspect.isfunction(value):
-        _define_function(name, value, lines)
-    elif (literal := _literal(value)) is not None:
-        lines[name] = f"{name} = {literal}"
-    else:
-        raise InputError(
-            f"a rule uses '{name}', a {type(value).__name__}. Use numbers, tuples, arrays or functions."
-        )
-
-
-def _define_function(name: str, function: Any, lines: dict[str, str]) -> None:
+def _definition(function: Any) -> ast.FunctionDef:
+    """The code that runs, which for a decorated function is the wrapper's."""
+    code = function.__code__
     try:
-        definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+        source = inspect.getsource(code)
+        definition = ast.parse(f"if True:\n{source}" if source[0].isspace() else source).body[0]
     except (OSError, SyntaxError):
         definition = None
-    if not isinstance(definition, ast.FunctionDef) or function.__name__ == "<lambda>":
+    definition = definition.body[0] if isinstance(definition, ast.If) else definition
+    if not isinstance(definition, ast.FunctionDef) or code.co_name == "<lambda>":
         raise InputError(
-            f"cannot read the source of {function.__name__}. Write it with def, in a file or notebook."
+            f"cannot read the source of {code.co_name}. Write it with def, in a file or notebook."
         )
-    definition.name, definition.decorator_list, definition.returns = name, [], None
-    for argument in definition.args.args:
-        argument.annotation = None
-    lines[name] = ""  # a function may call itself
-    outside = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
-    read = {node.id for node in ast.walk(definition) if isinstance(node, ast.Name)} - set(
-        function.__code__.co_varnames
-    )
-    for used in sorted((read & outside.keys()) - lines.keys()):
-        _define(used, outside[used], lines)
-    del lines[name]  # it must come after what its defaults use
-    lines[name] = ast.unparse(definition)
+    if definition.name != code.co_name:
+        raise InputError(f"{code.co_filename} has changed since {code.co_name} was defined. Import it again.")
+    return definition
 
 
-def as_file(function: Any) -> bytes:
-    """The function, with the modules, constants and other functions that it uses as they are now."""
-    lines: dict[str, str] = {}
-    _define_function(function.__name__, getattr(function, "py_func", function), lines)
-    return ("\n\n".join(lines.values()) + "\n").encode()
+def _globals_read(code: CodeType) -> set[str]:
+    own = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
+    return own.union(*(_globals_read(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+
+
+class _File:
+    """Functions from different modules or closures may use one name for different things."""
+
+    def __init__(self) -> None:
+        self.statements: list[str] = []
+        self._values: dict[str, Any] = dict(vars(builtins))
+
+    def define(self, wanted: str, value: Any) -> str:
+        """Returns the name that the value has in this file."""
+        value, name = getattr(value, "py_func", value), wanted
+        while name in self._values:
+            if self._values[name] is value:
+                return name
+            name = f"{name}__"
+        self._values[name] = value
+        self.statements.append(self._statement(name, value, wanted))
+        return name
+
+    def _statement(self, name: str, value: Any, known_as: str) -> str:
+        module = getattr(value, "__module__", None) or ""
+        if inspect.ismodule(value):
+            return f"import {value.__name__} as {name}"
+        if callable(value) and module.partition(".")[0] in ("math", "numpy"):
+            return f"from {module} import {value.__name__} as {name}"
+        if inspect.isfunction(value):
+            return self._function(name, value, {})
+        if isinstance(value, functools.partial) and inspect.isfunction(value.func) and not value.args:
+            return self._function(name, value.func, value.keywords)
+        if (literal := _literal(value)) is None:
+            cause = f"a rule uses '{known_as}', a {type(value).__name__}"
+            raise InputError(f"{cause}. Use numbers, tuples, arrays or functions.")
+        return f"{name} = {literal}"
+
+    def _function(self, name: str, function: Any, keywords: Mapping[str, Any]) -> str:
+        definition = _definition(function)
+        read = _globals_read(function.__code__) & function.__globals__.keys()
+        outside = {used: function.__globals__[used] for used in read} | dict(
+            inspect.getclosurevars(function).nonlocals
+        )
+        names = {used: self.define(used, outside[used]) for used in sorted(outside)}
+        for node in ast.walk(definition):
+            if isinstance(node, ast.Name):
+                node.id = names.get(node.id, node.id)
+        # Defaults have the values that they had when the function was made.
+        parameters = inspect.signature(function, follow_wrapped=False).parameters
+        for keyword in keywords.keys() - parameters.keys():
+            raise InputError(f"{function.__name__} has no parameter '{keyword}'.")
+        listed = []
+        for key, parameter in parameters.items():
+            default = keywords.get(key, parameter.default)
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                raise InputError(f"{definition.name} takes {parameter}, and a rule must name its parameters.")
+            listed.append(key if default is parameter.empty else f"{key}={self.define(key, default)}")
+        body = ast.unparse(ast.If(ast.Constant(True), definition.body, [])).partition("\n")[2]
+        return f"def {name}({', '.join(listed)}):\n{body}"
+
+
+def as_file(function: Any) -> tuple[bytes, str]:
+    """The function, with the modules, constants and other functions that it uses now; and its name there."""
+    file, wanted = _File(), getattr(getattr(function, "func", function), "__name__", "")
+    name = file.define(wanted if wanted.isidentifier() else "rule", function)
+    return ("\n\n".join(file.statements) + "\n").encode(), name

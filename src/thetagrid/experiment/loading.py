@@ -19,8 +19,13 @@ from thetagrid.simulation.inputs import Inputs
 ExperimentLike = str | os.PathLike[str] | Mapping[str, Any]
 
 
-def _as_document(value: Any, inputs: Inputs) -> Any:
-    """Plain data, with each table, bank or function turned into an input file."""
+def _as_document(value: Any, inputs: Inputs, in_levels: bool = False) -> Any:
+    """Plain data, with each table, bank or function turned into an input file.
+
+    `None` leaves a setting out, which a factor's levels say with `false`.
+    """
+    if value is None:
+        return False
     if isinstance(value, Bank):
         from thetagrid.formats.banks import bank_table
 
@@ -31,16 +36,20 @@ def _as_document(value: Any, inputs: Inputs) -> Any:
         inputs.files[name] = data
         return name
     if callable(value):
-        data = as_file(value)
+        data, function = as_file(value)
         name = f"function-{hashlib.sha256(data).hexdigest()[:12]}.py"
         inputs.files[name] = data
-        return f"{name}:{value.__name__}"
+        return f"{name}:{function}"
     if isinstance(value, Mapping):
-        return {str(key): _as_document(part, inputs) for key, part in value.items() if part is not None}
+        return {
+            str(key): _as_document(part, inputs, in_levels or key == "levels")
+            for key, part in value.items()
+            if in_levels or part is not None
+        }
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, list | tuple | range):
-        return [_as_document(part, inputs) for part in value]
+        return [_as_document(part, inputs, in_levels) for part in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 

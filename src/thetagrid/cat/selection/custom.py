@@ -24,7 +24,9 @@ def _scoring_with(criterion: Callable[..., Any]) -> Callable[..., int]:
                 doubtful |= math.isnan(row[item])
             for item in range(len(row) if doubtful else 0):
                 if math.isnan(row[item]) and not is_ruled_out(lanes, lane, item):
-                    raise ValueError("the selection criterion returned NaN")
+                    raise ValueError(
+                        "the selection criterion returned NaN (as test.true_theta is, until the end)"
+                    )
         return 0
 
     return score

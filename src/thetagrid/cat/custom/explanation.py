@@ -1,0 +1,41 @@
+"""Why a user's function did not compile, without numba's account of itself."""
+
+import re
+
+_OFFERED = (
+    "An item has a, b, c, d, categories, number, information(theta) and probability(category, theta), each "
+    "for one θ at a time. A test has theta, se, length, max_items, items, answers, nodes, posterior, "
+    "true_theta, item(step) and random(number)."
+)
+_HINTS = {
+    r"type (item|test)\b|not supported: \w+\((item|test)\b": _OFFERED,
+    "reflected list": "Make the list a tuple or a numpy array.",
+    "yield in a closure": "Write a loop, or put the comprehension in square brackets.",
+    "Untyped global name": "A rule can use numbers, tuples, arrays, math, numpy and its file's functions.",
+}
+
+
+def _without_views(text: str) -> str:
+    """Say `item` and `test` in place of their types, whose brackets nest."""
+    while found := re.search(r"\b(Item|Test)\((?=int64|float64)", text):
+        end, depth = found.end(), 1
+        while depth and end < len(text):
+            depth, end = depth + (text[end] == "(") - (text[end] == ")"), end + 1
+        text = text[: found.start()] + found[1].lower() + text[end:]
+    return text
+
+
+def explain(error: Exception, file: str) -> str:
+    text = _without_views(re.sub(r"\x1b\[\d+m", "", str(error)))
+    if call := re.search(r">>> _?(.*)", text):
+        cause = f"this call is not supported: {call[1]}"
+    elif method := re.search(r"returns BoundFunction\(.*'(\w+)'\)", text):
+        cause = f"it returns {method[1]} itself. Call it, as in item.information(test.theta)."
+    else:
+        told = (line for line in text.splitlines() if line.strip() and not line.startswith("Failed in"))
+        cause = f"{type(error).__name__}: {next(told, '')}"
+    place = re.search(
+        rf'File "[^"]*{re.escape(file.rpartition("/")[2])}", (line \d+):(?:\n.*)*?\n(.*\n *\^)', text
+    )
+    hints = (hint for pattern, hint in _HINTS.items() if re.search(pattern, cause))
+    return "\n".join([cause, *([f"At {place[1]}:", place[2]] if place else []), *hints])
