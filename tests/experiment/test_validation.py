@@ -8,7 +8,9 @@ from support import EXPERIMENTS, REFERENCE, simulate, small_experiment
 
 import thetagrid
 from thetagrid.errors import InputError
+from thetagrid.experiment.changes import changes
 from thetagrid.experiment.loading import load_experiment
+from thetagrid.irt.bank import Bank
 
 
 def factor(sets, *levels):
@@ -47,6 +49,7 @@ def factor(sets, *levels):
         (factor("stopping.se", 0.3, -1), "in the condition f=-1: stopping.se: must be greater than 0"),
         (factor("stopping.see", 0.3), "Did you mean 'se'?"),
         (factor("stopping.max_items", 20, 20.0), "has 20 twice"),
+        ({"exposure": {"top": 3}} | factor("exposure.rule", "none"), "it goes with randomesque"),
         (factor("seed", 1, 2), "cannot be a factor"),
         (factor("output.lengths", [], [4]), "in all conditions or in none"),
         ({"factors": {"method": {"sets": "stopping.se", "levels": [1]}}}, "Choose another name"),
@@ -87,6 +90,40 @@ def test_false_switches_a_setting_off_and_where_takes_any_spelling():
     )
     assert [condition.design.stopping.se for condition in experiment.conditions] == [0.5, None]
     assert [experiment.number({"f": level}) for level in ("0.50", 0.5, "false")] == [0, 0, 1]
+
+
+def designs(**tables):
+    return [condition.design for condition in load_experiment(small_experiment(**tables)).conditions]
+
+
+def test_a_factor_keeps_the_name_that_stands_for_its_table():
+    assert designs(examinees="uniform", **factor("examinees.n", 7))[0].examinees.distribution == "uniform"
+    assert designs(exposure="randomesque", **factor("exposure.top", 2))[0].exposure.rule == "randomesque"
+    assert designs(bank="random", **factor("bank.items", 20))[0].bank.items == 20
+
+
+def test_leaving_a_setting_out_makes_no_table_for_it():
+    assert designs(**factor("scoring.grid.points", 21, False))[1].scoring.grid is None
+
+
+def test_none_leaves_a_setting_out_of_a_level():
+    stopping = {"max_items": 8, "se": 0.9}
+    for table in (
+        {"sets": "stopping.se", "levels": {"off": None}},
+        {"sets": "stopping", "levels": [stopping | {"se": None}]},
+        {"levels": {"off": {"stopping.se": None}}},
+    ):
+        assert [design.stopping.se for design in designs(stopping=stopping, factors={"f": table})] == [None]
+
+
+def test_changes_that_look_like_none_are_found():
+    def found(*documents):
+        return changes(*(load_experiment(small_experiment(**tables)) for tables in documents))
+
+    assert found(*({"factors": {"f": {"sets": "selection.at", "levels": {"x": at}}}} for at in (False, 0)))
+    banks = (Bank.of(["1", "2"], [model] * 2, [[1, 0, 0, 1]] * 2) for model in ("2PL", "3PL"))
+    assert found(*({"bank": {"file": bank}} for bank in banks))
+    assert not found(*({"stopping": {"max_items": length}} for length in (8, 8.0)))
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,10 @@ from thetagrid.experiment.factors import leaves
 from thetagrid.layout import label_text, positions
 
 
-def _deciding(experiment: Experiment) -> dict[str, Any]:
+def _deciding(experiment: Experiment) -> str:
+    """As text, because `false` would equal 0."""
     ignored = Header.model_fields.keys() - {"seed", "factors"}
-    return {key: value for key, value in experiment.document.items() if key not in ignored}
+    return json.dumps({key: value for key, value in experiment.document.items() if key not in ignored})
 
 
 def _grid_changes(old: Experiment, new: Experiment) -> Iterator[str]:

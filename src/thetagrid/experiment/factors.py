@@ -10,6 +10,7 @@ import numpy as np
 
 from thetagrid.errors import suggest
 from thetagrid.layout import RESERVED_NAMES, label_array, label_text, positions
+from thetagrid.simulation.examinees import POPULATIONS
 from thetagrid.simulation.settings import SettingError
 
 Path = tuple[str, ...]
@@ -44,19 +45,35 @@ def leaves(table: Mapping[str, Any], above: Path = ()) -> Iterator[tuple[Path, A
             yield path, value
 
 
+def _as_table(key: str, value: Any) -> Mapping[str, Any]:
+    """A table can be written as the bare name of its generator, distribution or rule."""
+    if isinstance(value, str):
+        naming = "generator" if key == "bank" else "distribution" if value.lower() in POPULATIONS else "rule"
+        return {naming: value}
+    return value if isinstance(value, Mapping) else {}
+
+
+def _stated(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _stated(part) for key, part in value.items() if part is not False}
+    return value
+
+
 def with_setting(table: Mapping[str, Any], path: Path, value: Any) -> dict[str, Any]:
-    """A copy with one setting replaced. `false` for a setting that is not a switch removes it."""
-    key, inner = path[0], table.get(path[0])
-    if len(path) > 1:
-        value = with_setting(inner if isinstance(inner, Mapping) else {}, path[1:], value)
-    elif value is False:
-        # Every switch is off by default, so leaving it out means the same.
+    """A copy with one setting replaced. `false` removes it: every switch is off by default."""
+    key = path[0]
+    if value is False and (len(path) == 1 or key not in table):
         return {name: kept for name, kept in table.items() if name != key}
-    return {**table, key: value}
+    if len(path) > 1:
+        value = with_setting(_as_table(key, table.get(key)), path[1:], value)
+        return {**table, key: value}
+    return {**table, key: _stated(value)}
 
 
 def _label(value: Any) -> Any:
-    if isinstance(value, str | int | float):
+    if isinstance(value, str):
+        return re.sub(r"^function-[0-9a-f]{12}\.py:", "", value)  # one from Python goes by its name
+    if isinstance(value, int | float):
         return value
     if isinstance(value, list):
         return f"[{', '.join(label_text(_label(part)) for part in value)}]"
@@ -94,7 +111,7 @@ def _factor(name: str, table: Any) -> Factor:
     spellings = [label_text(label) for label, _ in named]
     if len(set(spellings)) < len(spellings):
         twice = next(label for label in spellings if spellings.count(label) > 1)
-        raise SettingError(f"{place}.levels", f"has {twice} twice.")
+        raise SettingError(f"{place}.levels", f"has {twice} twice. Levels that differ can be given names.")
     for path in {path for level in settings for path in level}:
         if path[0] in _SAME_FOR_ALL:
             raise SettingError(

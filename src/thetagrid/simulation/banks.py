@@ -51,5 +51,6 @@ class BankFile(BankSource):
 
     def identity(self, inputs: Inputs) -> dict[str, Any]:
         bank = self.draw(inputs, 0, 1)
-        meaning = json.dumps([bank.digest, bank.labels], sort_keys=True).encode()
+        # Equal curves are not enough: an item is calibrated under the model that it names.
+        meaning = json.dumps([bank.digest, bank.models, bank.labels], sort_keys=True).encode()
         return {"file": f"{len(bank)} items with contents {hashlib.sha256(meaning).hexdigest()[:16]}"}

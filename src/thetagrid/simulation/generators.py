@@ -108,7 +108,8 @@ class RandomBank(BankSource):
         if not self.content:
             return {}
         areas = sorted(self.content)
-        ends = np.cumsum([self.content[area] for area in areas]) / sum(self.content.values()) * self.items
+        sizes = np.cumsum([self.content[area] for area in areas])
+        ends = sizes / sizes[-1] * self.items
         return {"content": tuple(areas[area] for area in np.searchsorted(ends, np.arange(self.items) + 0.5))}
 
 
@@ -209,10 +210,9 @@ class CombinedBank(BankSource):
         banks = [part.draw(inputs, own, replication) for part, own in zip(self.parts, seeds, strict=True)]
 
         def column(name: str, number: int, bank: Bank) -> list[str]:
-            cells = bank.labels.get(name, ("",) * len(bank))
             if name == "enemies":
-                return ["|".join(f"{number}-{id}" for id in cell.split("|") if id) for cell in cells]
-            return list(cells)
+                return ["|".join(f"{number}-{id}" for id in ids) for ids in bank.listed(name)]
+            return list(bank.labels.get(name, ("",) * len(bank)))
 
         numbered = list(enumerate(banks, 1))
         return Bank.of(

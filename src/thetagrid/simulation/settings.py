@@ -80,6 +80,13 @@ def choose(table: Any, key: str, choices: Mapping[str, type[Settings]], default:
         raise SettingError(key, f"is required. {suggest('', choices)}")
     if not isinstance(name, str) or name.lower() not in choices:
         raise SettingError(key, f"'{name}' is unknown. {suggest(name, choices)}")
+    for stray in (each for each in table if each != key and each not in choices[name.lower()].model_fields):
+        if owners := [other for other, kind in choices.items() if stray in kind.model_fields]:
+            raise SettingError(
+                stray,
+                f"no such setting where {key} is '{name}'; it goes with {' or '.join(owners[:3])}. "
+                f"To vary the {key}, use a factor of named levels that each hold their own settings.",
+            )
     return choices[name.lower()].model_validate({**table, key: name.lower()})
 
 
