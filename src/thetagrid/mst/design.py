@@ -123,7 +123,8 @@ class MstDesign(Design):
     def check(self, inputs: Inputs, seed: int) -> None:
         bank, panels = self.pools(inputs, seed).outline, self.panels(inputs, seed)
         self.routing.check(panels)
-        self.scoring.check(bank.take(panels.rows), panels.longest)
+        used = inputs.remember(("items of", panels), lambda: bank.take(panels.rows))
+        self.scoring.check(used, panels.longest)
         self.open_slots(inputs, seed)
 
     def layout(self, inputs: Inputs, seed: int) -> Layout:

@@ -1,5 +1,7 @@
 """What an MST condition stores, beside the summaries that every kind of test has."""
 
+import functools
+
 from thetagrid.layout import Variable
 
 MEANINGS = {
@@ -60,7 +62,8 @@ def variable_name(level: str, coefficient: str) -> str:
     return coefficient if level == "section" else f"{level}_{coefficient}"
 
 
-def coefficient_variables(pass_mark: bool, retest: bool) -> list[Variable]:
+@functools.cache
+def coefficient_variables(pass_mark: bool, retest: bool) -> tuple[Variable, ...]:
     optional = dict.fromkeys(("pass_rate", "accuracy", "accuracy_rudner", "consistency_rudner"), pass_mark)
     optional |= {"retest_reliability": retest, "consistency": retest and pass_mark}
     of_groups = [*METHODS, "true_reliability", *(name for name, wanted in optional.items() if wanted)]
@@ -70,7 +73,7 @@ def coefficient_variables(pass_mark: bool, retest: bool) -> list[Variable]:
         "route": ["examinees", *of_groups],
         "module": ["examinees", "method1", "method1_pooled", "method2", "marginal"],
     }
-    return [
+    return tuple(
         Variable(
             variable_name(level, name),
             MEANINGS[name] + (f", by {level}" if _DIMS[level] else ""),
@@ -78,4 +81,4 @@ def coefficient_variables(pass_mark: bool, retest: bool) -> list[Variable]:
         )
         for level in names
         for name in names[level]
-    ]
+    )

@@ -68,6 +68,10 @@ class PoolSettings(Settings):
     examinees: AnyExaminees
 
     def pools(self, inputs: Inputs, seed: int) -> Pools:
+        # Comparing settings is slow, and a condition asks often. Keeping `self` keeps its id from reuse.
+        return inputs.remember(("pools of", id(self), seed), lambda: (self._pools(inputs, seed), self))[0]
+
+    def _pools(self, inputs: Inputs, seed: int) -> Pools:
         if self.calibration and isinstance(self.examinees, ReplayedExaminees):
             raise SettingError(
                 "calibration", "needs simulated examinees. For recorded answers, use `thetagrid calibrate`."
