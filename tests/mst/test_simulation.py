@@ -201,6 +201,9 @@ def test_extreme_scores_go_to_the_end_modules_however_flat_the_others(rule):
     document = {"kind": "mst", "bank": {"file": bank}, "examinees": {}, "routing": {"rule": rule}}
     table = thetagrid.evaluate(document, theta=[-30, 30])
     np.testing.assert_allclose(table[["S1-S2E", "S1-S2H"]], np.eye(2), atol=1e-9)
+    answers = pd.DataFrame([[0] * 5, [1] * 5], columns=bank.ids)
+    steps = thetagrid.trace(document | {"examinees": {"responses": answers}, "scoring": {"estimator": "ml"}})
+    assert steps["module"].tolist() == ["S1", "S2E", "S1", "S2H"]
 
 
 def test_a_score_on_a_cut_goes_to_the_easier_module():

@@ -81,13 +81,22 @@ def _most_informative_by_score(test: Administration) -> Router:
     return route
 
 
+def _most_informative_or_end(test: Administration, at: Progress) -> np.ndarray:
+    """An ML estimate on a bound says only "very low" or "very high", and there the flattest module wins."""
+    (low, high), choice = test.interim.span, _most_informative(test, at)
+    allowed = test.structure.onward[at.stage] != FORBIDDEN
+    easiest, hardest = allowed.argmax(axis=1), allowed.shape[1] - 1 - allowed[:, ::-1].argmax(axis=1)
+    return np.select([at.theta <= low, at.theta >= high], [easiest[at.path], hardest[at.path]], choice)
+
+
 class MaxInformation(Routing):
-    """The allowed module with the most information at the interim estimate; of equals, the easiest."""
+    """The allowed module with the most information at the interim estimate; of equals, the easiest.
+    An ML estimate on a bound of its range goes to the easiest or the hardest."""
 
     def router(self, test: Administration, pilot: Pilot) -> Router:
         if test.scoring.steering == NUMBER_CORRECT:
             return _most_informative_by_score(test)
-        return partial(_most_informative, test)
+        return partial(_most_informative_or_end if test.scoring.steering == "ml" else _most_informative, test)
 
 
 def _by_cuts(structure: Structure, cuts: Mapping[int, np.ndarray], field: str) -> Router:
