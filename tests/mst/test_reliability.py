@@ -148,7 +148,9 @@ def test_people_who_fit_no_route_are_named_and_left_out(programme, cli, tmp_path
         (["stage1", "stage2_e", "stage2_h", "stage3_e", "stage3_h"], False),
         (["1M", "2E", "2H", "3E", "3H"], False),
         (["M1", "E2", "H2", "E3", "H3"], False),
+        (["S0", "S1E", "S1H", "S2E", "S2H"], False),
         (["M1", "M2", "M3", "M4", "M5"], True),
+        (["R1", "A1", "A2", "B1", "B2"], True),
         (["router", "easy", "hard", "low", "high"], True),
     ],
 )
@@ -183,6 +185,26 @@ def test_panels_may_name_their_modules_differently(programme):
     assert ours["route", "B/S1M-B_S2H-B_S3E", "method2"] == plain["route", "B/S1M-S2H-S3E", "method2"]
     assert ours["section", "all", "method2"] == pytest.approx(plain["route", :, "method2"].mean())
     assert plain["route", :, "method2"].size == 6
+
+
+def test_stages_come_from_the_answers_where_each_module_has_a_serial_number(programme):
+    places = list(zip(programme.bank.labels["panel"], programme.bank.labels["module"], strict=True))
+    labels = {**programme.bank.labels, "module": tuple(f"T{100 + places.index(place)}" for place in places)}
+    answers = programme.on_routes(TAKEN)
+    ours = thetagrid.reliability(replace(programme.bank, labels=labels), answers)
+    named = thetagrid.reliability(programme.bank, answers)
+    np.testing.assert_allclose(np.sort(ours["value"]), np.sort(named["value"]))
+
+
+def test_conditional_bias_is_that_of_every_answer_pattern():
+    bank = random_bank(2, 7, ["3PL"], slope=1.5)
+    patterns = np.array(list(itertools.product((0, 1), repeat=7)))
+    estimates = thetagrid.score(bank, patterns)["theta"]
+    ours = values(thetagrid.reliability(bank, patterns, conditional=True))["theta", :, "bias"]
+    theta = ours.index.astype(float).to_numpy()
+    chances = bank.probabilities(theta)[np.arange(7), patterns].prod(axis=1)
+    assert len(theta) > 3
+    np.testing.assert_allclose(ours, estimates @ chances - theta, atol=0.025)
 
 
 def test_answers_to_every_module_make_a_linear_form(programme):

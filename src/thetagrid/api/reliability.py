@@ -3,7 +3,7 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -19,8 +19,9 @@ from thetagrid.formats.source import TableLike
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.models import MISSING
 from thetagrid.layout import label_text
-from thetagrid.mst.administration import Administration, Sitting
+from thetagrid.mst.administration import Administration
 from thetagrid.mst.coefficients import Coefficients, Sample, sample_free
+from thetagrid.mst.conditional import by_theta
 from thetagrid.mst.estimators import MstScoring
 from thetagrid.mst.panels import Panels
 from thetagrid.mst.recorded import find_panels, score_recorded
@@ -29,7 +30,6 @@ from thetagrid.simulation.distributions import AnyDistribution, Normal
 from thetagrid.simulation.settings import Integer, Number, Settings, Theta
 
 _COLUMNS = ["level", "unit", "coefficient", "value"]
-_BIN_WIDTH = 0.5
 
 
 class _Choices(Settings):
@@ -65,8 +65,8 @@ def reliability(
 
     Without `responses` these are the sample-free ones. `scoring` holds the other keys of an experiment's
     table of that name, and `population` is a distribution as an experiment writes it; N(0, 1) by default.
-    `stages` lists the modules of each stage, and `forbid` pairs of modules. `conditional` adds the SEM by θ.
-    `bootstrap` resamples the examinees so many times, for the columns `low` and `high`.
+    `stages` lists the modules of each stage, and `forbid` pairs of modules. `conditional` adds the SEM and
+    the bias by θ. `bootstrap` resamples the examinees so many times, for the columns `low` and `high`.
     People who fit no route get a row with the level `unmatched`. `attrs` holds the `estimator`.
     """
     with located("reliability"):
@@ -92,7 +92,8 @@ def reliability(
     if answers is None:
         return _table(units, free)
     with located(_name(responses, "responses")):
-        sitting, fits = score_recorded(Administration(items, panels, choices.scoring), answers)
+        test = Administration(items, panels, choices.scoring)
+        sitting, fits = score_recorded(test, answers)
     logging.getLogger("thetagrid").info(
         "Estimator: %s. Change it with --estimator.", choices.scoring.estimator
     )
@@ -103,7 +104,9 @@ def reliability(
         low, high = _intervals(sample, choices)
         table["low"], table["high"] = (_table(units, end, _unknown(free))["value"] for end in (low, high))
     if conditional:
-        table = pd.concat([table, pd.DataFrame(_by_theta(sitting), columns=_COLUMNS)], ignore_index=True)
+        bins = by_theta(items, test, sitting, choices.seed)
+        figures = [("theta", label_text(centre), *figure) for centre, own in bins for figure in own.items()]
+        table = pd.concat([table, pd.DataFrame(figures, columns=_COLUMNS)], ignore_index=True)
     if not fits.all():
         counts = np.count_nonzero(answers.categories[~fits] != MISSING, axis=1)
         rows = zip(_COLUMNS, ("unmatched", answers.persons[~fits], "answers", counts), strict=True)
@@ -183,11 +186,3 @@ def _intervals(sample: Sample, choices: _Choices) -> tuple[Coefficients, Coeffic
             }
 
     return end((1 - choices.confidence) / 2), end((1 + choices.confidence) / 2)
-
-
-def _by_theta(sitting: Sitting) -> Iterator[tuple[str, str, str, float]]:
-    centres = np.round(sitting.theta[-1] / _BIN_WIDTH) * _BIN_WIDTH + 0.0
-    for centre in np.unique(centres).tolist():
-        se = sitting.se[-1][centres == centre]
-        yield "theta", label_text(centre), "examinees", len(se)
-        yield "theta", label_text(centre), "sem", np.sqrt(np.mean(se**2))

@@ -99,6 +99,11 @@ class Administration:
             self._batch(source, persons, start[persons], router, sitting)
         return sitting
 
+    def run_on_routes(self, source: Simulated | Recorded, panel: np.ndarray, route: np.ndarray) -> Sitting:
+        """Each examinee keeps to a route, whatever they answer."""
+        chosen = (self.structure.routes - self.structure.routes.min(axis=0))[route]
+        return self.run(source, panel, chosen[:, 0], lambda at: chosen[at.persons, at.stage])
+
     def _batch(
         self,
         source: Simulated | Recorded,

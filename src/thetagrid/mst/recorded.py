@@ -67,7 +67,6 @@ def score_recorded(test: Administration, responses: Responses) -> tuple[Sitting,
     """Those who fit a route, scored; and whether each person fits one."""
     panels, match = test.panels, match_routes(test.panels, responses.categories)
     fits = match.route != NO_ROUTE
-
     if not fits.any():
         raise InputError(
             f"nobody's answers fit a route through {stages_text(panels.structure.stages)}: "
@@ -75,10 +74,8 @@ def score_recorded(test: Administration, responses: Responses) -> tuple[Sitting,
             f"{_STATE_STAGES}"
         )
     _warn(panels, match, responses.persons)
-    structure = panels.structure
-    chosen = (structure.routes - structure.routes.min(axis=0))[match.route[fits]]
     source = Recorded(responses.categories, np.flatnonzero(fits))
-    sitting = test.run(source, match.panel[fits], chosen[:, 0], lambda at: chosen[at.persons, at.stage])
+    sitting = test.run_on_routes(source, match.panel[fits], match.route[fits])
     offered = panels.lengths[panels.forms].sum(axis=2)[sitting.panel, sitting.route]
     if (share := sitting.items.sum() / offered.sum()) < _USUALLY_ANSWERED:
         _log.warning(

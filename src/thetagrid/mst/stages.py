@@ -24,10 +24,13 @@ def stages_from_names(bank: Bank, placement: Placement) -> Stages | None:
         return (tuple(names),)
     for pattern in (_MARKED, _LEADING, _ONLY_NUMBER):
         numbers = {name: int(found[1]) for name in names if (found := pattern.search(name))}
-        stages = set(numbers.values())
-        # M1 to M5 may just count the modules.
-        is_count = pattern is not _MARKED and len(stages) == len(names)
-        if len(numbers) == len(names) and stages == set(range(1, len(stages) + 1)) and not is_count:
+        stages = sorted(set(numbers.values()))
+        if len(numbers) < len(names) or stages not in ([*range(len(stages))], [*range(1, len(stages) + 1)]):
+            continue
+        # M1 to M5 may just count the modules, and R1, A1, A2, B1, B2 those of each stage.
+        is_count = len(stages) == len(names)
+        starts = max(sum(numbers[name] == stages[0] for name in modules) for modules in placement.values())
+        if pattern is _MARKED or not (is_count or (pattern is _ONLY_NUMBER and starts > 1)):
             return _easiest_first(bank, placement, numbers)
     return None
 
@@ -37,17 +40,27 @@ def stages_from_routes(bank: Bank, placement: Placement, taken: Sequence[frozens
 
     A route has one module of each stage, so each module rules out its stage for those taken with it.
     The answers do not tell the stages' order, on which no coefficient depends: it is that of the bank.
+    Where panels name their modules differently, each panel's commonest route starts it off.
     """
     names, size = module_names(placement), len(taken[0])
     routes = [route for route in taken if len(route) == size]
-    stage = {name: number for number, name in enumerate(sorted(routes[0], key=names.index))}
-    progressed = True
-    while progressed:
-        progressed = False
-        for name in (name for name in names if name not in stage):
-            met = {stage[other] for route in routes if name in route for other in route if other in stage}
-            if len(free := set(range(size)) - met) == 1:
-                stage[name], progressed = free.pop(), True
+    routes_with = {name: [route for route in routes if name in route] for name in names}
+    stage: dict[str, int] = {}
+
+    def free(name: str) -> set[int]:
+        met = {stage[other] for route in routes_with[name] for other in route if other in stage}
+        return set(range(size)) - met
+
+    def deduce() -> None:
+        while name := next((name for name in names if name not in stage and len(free(name)) == 1), None):
+            (stage[name],) = free(name)
+
+    for modules in dict.fromkeys(map(frozenset, placement.values())):
+        commonest = next((route for route in routes if route <= modules), frozenset())
+        for name in sorted(commonest, key=names.index):
+            if name not in stage and (possible := free(name)):
+                stage[name] = min(possible)
+        deduce()
     return _easiest_first(bank, placement, stage) if len(stage) == len(names) else None
 
 

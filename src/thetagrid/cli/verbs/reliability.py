@@ -72,10 +72,10 @@ def command(
     pass_mark: Annotated[
         float | None, typer.Option(metavar="THETA", help="Add classification accuracy and consistency.")
     ] = None,
-    conditional: Annotated[bool, typer.Option("--conditional", help="Add the SEM by estimated θ.")] = False,
+    conditional: Annotated[bool, typer.Option("--conditional", help="Add the SEM and bias by θ.")] = False,
     bootstrap: Annotated[int, typer.Option(metavar="N", help="Add intervals from so many resamples.")] = 0,
     confidence: Annotated[float, typer.Option(help="Of those intervals.")] = 0.95,
-    seed: Annotated[int, typer.Option(help="Of the resamples.")] = 0,
+    seed: Annotated[int, typer.Option(help="Of the resamples, and the bias.")] = 0,
     missing: MissingOption = None,
     coding: CodingOption = None,
     D: ScalingOption = None,

@@ -1,0 +1,33 @@
+"""The errors of a real administration at each level of θ."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from thetagrid.irt.bank import Bank
+from thetagrid.mst.administration import Administration, Simulated, Sitting
+from thetagrid.simulation import streams
+from thetagrid.simulation.answers import answer_table
+from thetagrid.simulation.truth import ItemPool
+
+_BIN_WIDTH = 0.5
+_TRIALS = 10_000
+
+
+def by_theta(
+    bank: Bank, test: Administration, sitting: Sitting, seed: int
+) -> Iterator[tuple[float, dict[str, float]]]:
+    """The centre of each bin of estimates, and its figures.
+
+    Real examinees have no known θ. The bias is that of simulated ones at the centre, on the bin's routes.
+    """
+    centres = np.round(sitting.theta[-1] / _BIN_WIDTH) * _BIN_WIDTH + 0.0
+    table, trials = answer_table(ItemPool.known(bank).truth), np.arange(_TRIALS)
+    for centre in np.unique(centres).tolist():
+        members = np.flatnonzero(centres == centre)
+        models = members[trials * len(members) // _TRIALS]
+        keys = streams.branch(streams.stream(seed, "bias", centre), trials)
+        source = Simulated(table, np.full(_TRIALS, centre), keys)
+        estimates = test.run_on_routes(source, sitting.panel[models], sitting.route[models]).theta[-1]
+        sem = np.sqrt(np.mean(sitting.se[-1][members] ** 2))
+        yield centre, {"examinees": len(members), "sem": sem, "bias": estimates.mean() - centre}
