@@ -53,6 +53,12 @@ def test_every_constraint_holds(size, limits):
         assert len(route) == 12 and not any(a in route and b in route for a, b in enemies)
 
 
+def test_versions_of_a_module_come_out_alike():
+    table = thetagrid.assemble(experiment(labelled(400), structure="1", module_items=15, panels=8))
+    information = table.pivot(index="panel", columns="theta", values="information")
+    assert (abs(information / information.mean() - 1) < 0.02).all(axis=None)
+
+
 def test_one_module_is_as_near_its_target_as_any_choice():
     bank, theta, target = labelled(14), [-1.0, 0.0, 1.0], np.array([0.6, 3.0, 0.6])
     information = bank.information(theta)

@@ -1,8 +1,8 @@
 """Assembly in two steps, because one program for many panels would take the solver hours.
 
 First the bank is divided among the slots, with all versions of a slot taken together. Then each slot's
-share is split into modules that match its mean, and the last, which get the leftovers, are evened out. Only
-if that runs into a dead end are all modules solved for at once.
+share is split into modules that match its mean, and swaps even them out. Only if that runs into a dead end
+are all modules solved for at once.
 """
 
 import logging
@@ -11,12 +11,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from thetagrid.mst.assembly.balance import even_out
 from thetagrid.mst.assembly.problem import Place, Problem
 from thetagrid.mst.assembly.program import Need, fill
 from thetagrid.simulation.settings import SettingError
 
-_ALIKE = 0.025
-_MOST_PARTNERS = 3
 _LARGEST_JOINT_PROGRAM = 3_000_000
 
 
@@ -38,7 +37,8 @@ def assemble(problem: Problem) -> list[list[list[int]]]:
             built = _after_dead_end(problem, (version, slot), built)
             break
         built[version, slot], shares[slot] = taken[0], np.maximum(shares[slot] - taken[0], 0)
-    _even_out(problem, built, goals)
+    for slot in slots:
+        even_out(problem, built, slot, goals[slot])
     return [[np.flatnonzero(built[v, slot]).tolist() for slot in slots] for v in range(problem.versions)]
 
 
@@ -59,27 +59,6 @@ def _mean_module(problem: Problem, slot: int, taken: np.ndarray) -> np.ndarray:
     """The information of a module of the average among these items."""
     total = (problem.information[slot] * taken[:, None]).sum(axis=0)
     return np.maximum(total / taken.sum() * problem.lengths[slot], 1e-9)
-
-
-def _even_out(problem: Problem, built: dict[Place, np.ndarray], goals: Sequence[np.ndarray]) -> None:
-    """Rebuild each module that is far from its slot's mean, together with another version."""
-
-    def distance(slot: int, taken: np.ndarray) -> float:
-        return np.abs(_mean_module(problem, slot, taken) / goals[slot] - 1).max()
-
-    for version, slot in reversed(problem.places):
-        for partner in [other for other in range(problem.versions) if other != version][:_MOST_PARTNERS]:
-            if distance(slot, built[version, slot]) <= _ALIKE:
-                break
-            pair = [(version, slot), (partner, slot)]
-            rest = {place: taken for place, taken in built.items() if place not in pair}
-            needs = [_whole_bank(problem, slot, own)._replace(goal=goals[slot]) for own, _ in pair]
-            found, before = (
-                fill(problem, needs, rest).taken,
-                max(distance(slot, built[place]) for place in pair),
-            )
-            if found is not None and max(distance(slot, taken) for taken in found) < before:
-                built.update(zip(pair, found, strict=True))
 
 
 def _widening(
