@@ -79,6 +79,10 @@ def calibrate(
     people = int((raw.answers.choices[:, fit.rows] != MISSING).any(axis=1).sum())
     table.attrs = _facts(fit, people, method.estimate_latent)
     _report(fit, read.items, notes, table.attrs)
+    if set(models) == {"NRM"} and not any(keys):
+        _log.info(
+            "With no key, θ points so that later options go with high θ. Give right answers with --key."
+        )
     return table
 
 
@@ -97,14 +101,19 @@ def _labelled(fit: estimation.Fit, raw: RawAnswers) -> Bank:
     return replace(fit.bank, labels={name: texts for name, texts in columns.items() if any(texts)})
 
 
+def _columns(bank: Bank) -> dict[str, np.ndarray]:
+    table = bank_table(bank)
+    return {name: table[name].to_numpy() for name in table.columns[2:]}
+
+
 def _estimates(fit: estimation.Fit, bank: Bank) -> dict[str, np.ndarray]:
     """The bank's columns, then the standard errors of those that were estimated."""
-    columns = {name: column.to_numpy() for name, column in bank_table(bank).iloc[:, 2:].items()}
+    columns = _columns(bank)
     if fit.covariances:
         errors = [np.sqrt(np.abs(matrix.diagonal())).tolist() for matrix in fit.covariances]
-        for name, column in bank_table(Bank.of(bank.ids, bank.models, errors)).iloc[:, 2:].items():
-            if (column.to_numpy() > 0).any():
-                columns[f"se_{name}"] = np.where(column.to_numpy() > 0, column, np.nan)
+        for name, column in _columns(Bank.of(bank.ids, bank.models, errors)).items():
+            if (column > 0).any():
+                columns[f"se_{name}"] = np.where(column > 0, column, np.nan)
     return columns
 
 
