@@ -7,6 +7,9 @@ from scipy.special import expit
 from support import REFERENCE
 
 import thetagrid
+from thetagrid.errors import InputError
+from thetagrid.formats.abilities import read_abilities
+from thetagrid.formats.responses import read_options
 
 MODELS = ["3pl", "4pl", "nrm", "grm", "gpcm"]
 BANK = "id,model,a,b,c,note\nx,2PL,2,0.5,0,\ny,3PL,-1,7,0.6,check\n"
@@ -74,11 +77,11 @@ def test_range_bounds_ml_and_a_person_without_answers_has_no_estimate(cli, file)
         ("--estimator ml --prior-sd 2", "takes no prior"),
         ("--estimator map --grid -4,4,61", "takes no grid"),
         ("--range -3,3", "not bounded"),
-        ("--estimator ml --range 3,-3", "low end"),
+        ("--estimator ml --range 3,-3", "range.high: must be above low"),
         ("--grid -4,4", "LOW,HIGH,POINTS"),
         ("--grid -4,4,1e9", "points"),
-        ("--grid -4,4,61,simpson", "no rule"),
-        ("--prior-sd 0", "an SD from"),
+        ("--grid -4,4,61,simpson", "'simpson' is unknown"),
+        ("--prior-sd 0", "prior.sd: must be greater"),
         ("--prior uniform --prior-sd 2", "no mean or SD"),
         ("--coding one", "unknown coding"),
         ("--D 17", "about 1.7"),
@@ -124,3 +127,26 @@ def test_convert_applies_d_once_and_never_overwrites_its_input(cli, file, tmp_pa
     np.testing.assert_allclose(thetagrid.read_bank(out).parameters, [[3.4, 0.5, 0, 1], [-1.7, 7, 0.6, 1]])
     assert cli("bank", "convert", bank, "--to", layout, "--out", tmp_path / "." / bank.name).code == 2
     assert bank.read_text() == BANK
+
+
+def test_the_ogive_is_no_model_for_a_bank(cli, file):
+    for options in (
+        [file("id,model,a,b1\nx,OGIVE,1,0\n")],
+        [file("a,b\n1,0\n", "b.csv"), "--model", "ogive"],
+    ):
+        outcome = cli("bank", "info", *options)
+        assert (outcome.code, "has no model" in outcome.err) == (2, True)
+    assert "OGIVE" not in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("read", "text"),
+    [
+        (thetagrid.read_bank, "a1,d,,g,u\n1,0,Q1,0,1\n2,0,Q2,0,1\n"),
+        (read_abilities, "theta,\n0.5,ann\n1,bob\n"),
+        (read_options, "x,,y\n1,ann,0\n1,bob,1\n"),
+    ],
+)
+def test_ids_in_an_unnamed_later_column_are_not_replaced_by_numbers(file, read, text):
+    with pytest.raises(InputError, match=r"column \d: the column has no name. If it holds the ids"):
+        read(file(text))

@@ -1,7 +1,6 @@
 """Abilities from recorded responses."""
 
 import logging
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,20 +10,18 @@ import pandas as pd
 from thetagrid.errors import InputError, suggest
 from thetagrid.formats import limits
 from thetagrid.formats.banks import read_bank
+from thetagrid.formats.cells import is_number, to_number
 from thetagrid.formats.responses import read_responses
 from thetagrid.formats.source import TableLike
 from thetagrid.irt import modes
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.eap import eap
-from thetagrid.irt.grid import MOST_NODES, Grid, NormalPrior, Prior, UniformPrior, accurate_grid, even_grid
+from thetagrid.irt.grid import Grid, NormalPrior, Prior, accurate_grid, even_grid
 from thetagrid.irt.models import MISSING
 
 _ESTIMATORS = ("eap", *modes.ESTIMATORS)
-_PRIORS = ("normal", "uniform")
-_RULES = ("trapezoid", "rectangle")
 _GRID_FIELDS = ("low", "high", "points", "rule")
 _DEFAULT_RANGE = (-4.0, 4.0)
-_FARTHEST = 1000.0
 # Up to this many answers, the grid, and so a person's score, does not depend on who else is in the file.
 _USUAL_ANSWERS = 300
 _BYTES_PER_TABULATED_VALUE = 32
@@ -53,16 +50,17 @@ def score(
     unless `grid` states `(low, high, points)`, with "trapezoid" or "rectangle" as an optional fourth.
     The remaining arguments are those of `read_responses` and `read_bank`.
     """
-    estimator = _one_of(estimator, _ESTIMATORS, "estimator")
-    bounds = _interval(range, "range") if range is not None else _DEFAULT_RANGE
-    belief = _prior(prior, prior_mean, prior_sd, bounds)
-    if estimator in ("ml", "wle") and (prior, prior_mean, prior_sd) != (None, None, None):
+    if (estimator := str(estimator).strip().lower()) not in _ESTIMATORS:
+        raise InputError(f"there is no estimator '{estimator}'. {suggest(estimator, _ESTIMATORS)}")
+    given = {"distribution": prior, "mean": prior_mean, "sd": prior_sd}
+    given = {name: value for name, value in given.items() if value is not None}
+    belief, bounds, nodes = _checked(given, grid, range)
+    if estimator in ("ml", "wle") and given:
         raise InputError(f"{estimator} takes no prior. Use --estimator eap or map.")
     if estimator != "eap" and grid is not None:
         raise InputError(f"{estimator} takes no grid. Bound it with --range.")
     if estimator == "eap" and range is not None and isinstance(belief, NormalPrior):
         raise InputError("eap is not bounded by a range. State a --grid, or say --prior uniform.")
-    nodes = _stated_grid(grid, belief) if grid is not None else None
     items = read_bank(bank, D=D, layout=layout, model=model)
     persons, categories = read_responses(responses, items, missing=missing, coding=coding)
     answered = categories != MISSING
@@ -82,43 +80,37 @@ def score(
     return pd.DataFrame({"person": persons, "theta": theta, "se": se})
 
 
-def _one_of(name: str, choices: Sequence[str], what: str) -> str:
-    if str(name).strip().lower() not in choices:
-        raise InputError(f"there is no {what} '{name}'. {suggest(name, choices)}")
-    return name.strip().lower()
+def _checked(
+    prior: dict[str, Any], grid: Sequence[Any] | Mapping[str, Any] | None, ends: Sequence[Any] | None
+) -> tuple[Prior, tuple[float, float], Grid | None]:
+    """The prior, the bounds and any stated nodes, held to the rules of an experiment's `[scoring]`."""
+    if not prior and grid is None and ends is None:
+        return NormalPrior(0.0, 1.0), _DEFAULT_RANGE, None
+    # Imported late: pydantic takes as long as reading a large file does.
+    from thetagrid.experiment.problems import located
+    from thetagrid.simulation.scoring import Scoring
 
-
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        return math.nan
-
-
-def _interval(ends: Sequence[Any], what: str) -> tuple[float, float]:
-    low, high = map(_number, ends) if len(ends) == 2 else (math.nan, math.nan)
-    if not -_FARTHEST <= low < high <= _FARTHEST:
-        raise InputError(f"the {what} needs a low end and then a higher one, both within ±{_FARTHEST:g}.")
-    return low, high
-
-
-def _prior(name: str | None, mean: float | None, sd: float | None, bounds: tuple[float, float]) -> Prior:
-    if _one_of(name or "normal", _PRIORS, "prior") == "uniform":
-        if (mean, sd) != (None, None):
+    if ends is not None and len(ends) != 2:
+        raise InputError("a range is LOW,HIGH, as in -4,4.")
+    if grid is not None and not isinstance(grid, Mapping):
+        if len(grid) not in (3, 4):
+            raise InputError("a grid is LOW,HIGH,POINTS and optionally a rule, as in -4,4,61,trapezoid.")
+        grid = _table(grid)
+    bounds = _table(_DEFAULT_RANGE if ends is None else ends)
+    if str(prior.get("distribution")).lower() == "uniform":
+        if len(prior) > 1:
             raise InputError("a uniform prior takes no mean or SD. State its ends with --range.")
-        return UniformPrior(*bounds)
-    mean, sd = 0.0 if mean is None else float(mean), 1.0 if sd is None else float(sd)
-    if not (abs(mean) <= _FARTHEST and 1 / _FARTHEST <= sd <= _FARTHEST):
-        raise InputError(f"the prior needs a finite mean, and an SD from {1 / _FARTHEST} to {_FARTHEST:g}.")
-    return NormalPrior(mean, sd)
+        prior = prior | bounds
+    with located("the options"):
+        scoring = Scoring.model_validate({"prior": prior, "grid": grid, "range": bounds})
+    belief, stated = scoring.prior.build(), scoring.grid
+    nodes = even_grid(belief, stated.low, stated.high, stated.points, stated.rule) if stated else None
+    return belief, (scoring.range.low, scoring.range.high), nodes
 
 
-def _stated_grid(grid: Sequence[Any] | Mapping[str, Any], prior: Prior) -> Grid:
-    fields = dict(grid) if isinstance(grid, Mapping) else dict(zip(_GRID_FIELDS, grid, strict=False))
-    if len(grid) > len(fields) or {*fields, "rule"} != set(_GRID_FIELDS):
-        raise InputError("a grid is LOW,HIGH,POINTS and optionally a rule, as in -4,4,61,trapezoid.")
-    points = _number(fields["points"])
-    if not (points.is_integer() and 2 <= points <= MOST_NODES):
-        raise InputError(f"a grid has from 2 to {MOST_NODES:,} points, not {fields['points']}.")
-    rule = _one_of(fields.get("rule", _RULES[0]), _RULES, "rule")
-    return even_grid(prior, *_interval((fields["low"], fields["high"]), "grid"), int(points), rule)
+def _table(values: Sequence[Any]) -> dict[str, Any]:
+    """An interval or a grid, by position. The command line gives its numbers as text."""
+    return {
+        name: to_number(text) if is_number(text) else text.lower()
+        for name, text in zip(_GRID_FIELDS, (str(value).strip() for value in values), strict=False)
+    }

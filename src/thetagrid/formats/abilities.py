@@ -19,6 +19,8 @@ def read_abilities(source: TableLike) -> tuple[np.ndarray | None, np.ndarray]:
     column = table.find(*_THETA_COLUMNS)
     if column is None:
         column = _only_numeric(table, person)
+    if person is None and table.header[column]:
+        table.refuse_unnamed_ids("person")
     persons = None if person is None else read_persons(table, person)
     return persons, table.numbers(column, required=True)
 

@@ -74,6 +74,7 @@ def _wide(table: Table, known: set[str]) -> Answers:
         first = 0 if table.row_names is None else 1
         person = first if _names_persons(table, first, known) else table.row_names
     if person is None:
+        table.refuse_unnamed_ids("person")
         persons = np.arange(1, len(table) + 1).astype(str).astype(object)
     else:
         persons = read_persons(table, person)

@@ -62,7 +62,10 @@ def understand_bank(
     bank = Bank.of(ids, [item.model for item in items], rows, read_labels(table, columns))
     check_labels(table, columns, bank)
     used = {*columns[:3], *columns.parameters.values(), *columns.labels.values()}
-    ignored = tuple(name for column, name in enumerate(table.header) if name and column not in used)
+    used.add(table.row_names)
+    ignored = tuple(
+        name or f"column {column + 1}" for column, name in enumerate(table.header) if column not in used
+    )
     return BankReading(merge_repeats(table, columns, bank), layout, tuple(sorted(set(scaling))), ignored)
 
 
@@ -78,6 +81,7 @@ def _add_columns_of_layout(table: Table, columns: BankColumns, layout: str) -> N
 
 def _ids(table: Table, columns: BankColumns) -> list[str]:
     if columns.id is None:
+        table.refuse_unnamed_ids("id")
         return [str(number) for number in range(1, len(table) + 1)]
     ids = table.text(columns.id).tolist()
     if "" in ids or not columns.labels.keys() & PLACEMENT:

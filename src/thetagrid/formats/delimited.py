@@ -35,8 +35,6 @@ def from_text(source: Source, expected: Expected) -> Sheet:
 
 
 def _as_utf8(source: Source) -> bytes:
-    if source.data.isascii() and b"\0" not in source.data:  # already UTF-8, and spared three copies
-        return source.data
     # Tables are not prose, so how messy a decoding looks tells nothing: take the strictest that fits.
     matches = charset_normalizer.from_bytes(
         source.data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False

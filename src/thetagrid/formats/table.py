@@ -70,6 +70,15 @@ class Table:
         """R's unnamed first column, if there is one."""
         return 0 if self.has_header and not self.header[0] else None
 
+    def refuse_unnamed_ids(self, name: str) -> None:
+        """Before rows are numbered: a column without a name, whose values all differ, may hold their ids."""
+        for column in (column for column, text in enumerate(self.header) if self.has_header and not text):
+            labels = self.coded(column)[1]
+            if len(labels) == len(self) and "" not in labels:
+                raise self.error(
+                    f"the column has no name. If it holds the ids, name it '{name}'.", column=column
+                )
+
     def coded(self, column: int) -> tuple[np.ndarray, list[str]]:
         """A code for each row, and each code's text, in order of first appearance. Cheap on long columns."""
         codes, labels = _encode(self.columns[column])

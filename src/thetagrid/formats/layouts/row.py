@@ -9,8 +9,10 @@ from thetagrid.errors import InputError, suggest
 from thetagrid.formats import limits
 from thetagrid.formats.cells import quoted
 from thetagrid.formats.table import Table
-from thetagrid.irt.models import FAMILY_OF_MODEL
+from thetagrid.irt.models import FAMILY_OF_MODEL, OGIVE
 
+# The ogive only generates answers in a simulation: nothing is scored by it.
+_MODELS = [name for name, family in FAMILY_OF_MODEL.items() if family != OGIVE]
 _MODEL_ALIASES = {
     "RASCH": "1PL",
     "GRADED": "GRM",
@@ -36,11 +38,11 @@ class Item(NamedTuple):
 
 def model_named(text: str) -> str | None:
     name = re.sub(r"[\s-]", "", text.upper())
-    return name if name in FAMILY_OF_MODEL else _MODEL_ALIASES.get(name)
+    return name if name in _MODELS else _MODEL_ALIASES.get(name)
 
 
 def unknown_model(text: str) -> str:
-    return f"thetagrid has no model {quoted(text)}. {suggest(text, FAMILY_OF_MODEL)}"
+    return f"thetagrid has no model {quoted(text)}. {suggest(text, _MODELS)}"
 
 
 class Row:
