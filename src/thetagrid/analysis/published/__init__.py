@@ -7,14 +7,24 @@ tidy tables should have the columns `published`, `ours` and `sd`, the spread of 
 import importlib
 import pkgutil
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from thetagrid.analysis.content import Comparison
+from thetagrid.analysis.layout import factors_of
+from thetagrid.analysis.summary import spread
 from thetagrid.errors import InputError
 from thetagrid.tables import fixed
+
+OURS_ALONE = "Ours ± the SD of a single replication."
+SIDE_BY_SIDE = "Ours ± the SD of a single replication [published]."
+ANOVA_STATISTICS = ["ss", "df", "ss_error", "df_error", "F"]
+MOST_ANALYSED = 50  # replications; enough for the mean and SD of an F
 
 
 def studies() -> list[str]:
@@ -31,6 +41,20 @@ def compare_with_paper(dataset: xr.Dataset) -> Comparison:
     return importlib.import_module(f"{__name__}.{study.replace('-', '_')}").compare(dataset)
 
 
+@contextmanager
+def requiring_design(title: str) -> Iterator[None]:
+    """Turns a missing metric, factor or level into a message about the paper's design."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"This store does not have the design of {title}: {error}") from None
+
+
+def complete_replications(dataset: xr.Dataset) -> xr.Dataset:
+    """Those that every condition has."""
+    return dataset.isel(replication=np.flatnonzero(dataset["done"].all(factors_of(dataset))))
+
+
 def published_table(name: str) -> pd.DataFrame:
     """The table experiments/published/NAME.csv."""
     from thetagrid.bundle import bundled_folder
@@ -45,6 +69,12 @@ def with_spread(summary: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
+def over_replications(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
+    """The same columns as `with_spread`, from each replication's value of `ours`."""
+    groups = rows.groupby(list(keys), sort=False)["ours"]
+    return groups.agg(ours="mean", sd="std", mcse="sem", n="count").reset_index()
+
+
 def side_by_side(table: pd.DataFrame, places: int = 3) -> list[str]:
     """Each row as `ours ±sd [published]`, without leading zeros."""
 
@@ -56,4 +86,17 @@ def side_by_side(table: pd.DataFrame, places: int = 3) -> list[str]:
     return [cell(*row) for row in table[["ours", "sd", "published"]].itertuples(index=False)]
 
 
-SIDE_BY_SIDE = "Ours ± the SD of a single replication [published]."
+def laid_out(table: pd.DataFrame, cells: Any, rows: Sequence[str], across: str) -> pd.DataFrame:
+    """A cell of text for each row of the table, in columns by `across`. A statistic heads its own column."""
+    wide = spread(table.assign(cell=cells), rows, across, "cell")
+    return wide.rename(columns=lambda name: name.removeprefix("metric=").removeprefix("statistic="))
+
+
+def anova_side_by_side(table: pd.DataFrame, rows: Sequence[str]) -> pd.DataFrame:
+    """A column for each of `ANOVA_STATISTICS`."""
+    cells = np.select(
+        [table["statistic"].str.startswith("df"), table["statistic"] == "F"],
+        [side_by_side(table.assign(sd=np.nan), 0), side_by_side(table, 2)],
+        side_by_side(table),
+    )
+    return laid_out(table, cells, rows, "statistic")

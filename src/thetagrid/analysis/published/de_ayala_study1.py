@@ -12,9 +12,22 @@ from thetagrid.analysis.anova.effects import analyse
 from thetagrid.analysis.anova.observations import Observations
 from thetagrid.analysis.anova.posthoc import pairwise
 from thetagrid.analysis.content import Chart, Comparison, Finding, Table
-from thetagrid.analysis.published import SIDE_BY_SIDE, published_table, side_by_side, with_spread
+from thetagrid.analysis.published import (
+    ANOVA_STATISTICS,
+    MOST_ANALYSED,
+    OURS_ALONE,
+    SIDE_BY_SIDE,
+    anova_side_by_side,
+    complete_replications,
+    laid_out,
+    over_replications,
+    published_table,
+    requiring_design,
+    side_by_side,
+    with_spread,
+)
 from thetagrid.analysis.selection import select
-from thetagrid.analysis.summary import spread, summarise
+from thetagrid.analysis.summary import summarise
 from thetagrid.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,22 +41,20 @@ LEVELS: dict[str, list] = {
 }
 ALPHA = 0.008  # .05 over two outcomes and three numbers of categories, as the paper rounds it
 CRITICAL_F = 13.26  # the paper holds every post hoc F to 3·F(ALPHA; 3, 48)
-MOST_ANALYSED = 50  # replications; enough for the mean and SD of an F
 
 _OUTCOMES = {"rmse": "conditional_rmse", "bias": "conditional_bias"}
-_ANOVA_STATISTICS = ["ss", "df", "ss_error", "df_error", "F"]
 
 
 def compare(dataset: xr.Dataset) -> Comparison:
     dataset = _as_published(dataset)
     descriptives, rmse = _table_1(dataset), _table_3(dataset)
-    complete = np.flatnonzero(dataset["done"].all(["categories", "imax"]))[:MOST_ANALYSED]
-    if not len(complete):
+    complete = complete_replications(dataset).head(replication=MOST_ANALYSED)
+    if not (count := complete.sizes["replication"]):
         return Comparison(
             f"{TITLE}: the rest awaits a replication of every condition", [descriptives, rmse], []
         )
-    effects, pairs = _single_replications(dataset.isel(replication=complete))
-    note = f"{SIDE_BY_SIDE} From {len(complete)} replications, each analysed alone as in the paper."
+    effects, pairs = _single_replications(complete)
+    note = f"{SIDE_BY_SIDE} From {count} replications, each analysed alone as in the paper."
     anova = _table_2(effects, note)
     by_imax = _post_hoc(
         "Table 4. Scheffé F for peak information at each length", pairs, "imax", "length", note
@@ -61,14 +72,12 @@ def compare(dataset: xr.Dataset) -> Comparison:
 
 
 def _as_published(dataset: xr.Dataset) -> xr.Dataset:
-    try:
+    with requiring_design(TITLE):
         layout.check_metrics(dataset, list(_OUTCOMES.values()))
         layout.check_dims(dataset, list(_OUTCOMES.values()), LEVELS)
         if added := [factor for factor in layout.factors_of(dataset) if factor not in ("categories", "imax")]:
             raise InputError(f"it has the factor {added[0]}.")
         return select(dataset, LEVELS)
-    except InputError as error:
-        raise InputError(f"This store does not have the design of {TITLE}: {error}") from None
 
 
 def _beside(dataset: xr.Dataset, metric: str, column: str) -> pd.DataFrame:
@@ -77,7 +86,7 @@ def _beside(dataset: xr.Dataset, metric: str, column: str) -> pd.DataFrame:
 
 
 def _wide(table: pd.DataFrame, rows: list[str], across: str, places: int = 3) -> pd.DataFrame:
-    return spread(table.assign(cell=side_by_side(table, places)), rows, across, "cell")
+    return laid_out(table, side_by_side(table, places), rows, across)
 
 
 def _table_1(dataset: xr.Dataset) -> Table:
@@ -129,25 +138,17 @@ def _single_replications(dataset: xr.Dataset) -> tuple[pd.DataFrame, pd.DataFram
     )
 
 
-def _over_replications(published: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
+def _beside_each(published: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
     keys = [name for name in published if name != "published"]
-    table = ours.groupby(keys)["ours"].agg(ours="mean", sd="std", mcse="sem", n="count")
-    return published.merge(table.reset_index(), on=keys, how="left")
+    return published.merge(over_replications(ours, keys), on=keys, how="left")
 
 
 def _table_2(effects: pd.DataFrame, note: str) -> Table:
     keys = ["categories", "outcome", "effect"]
     paper = published_table("de-ayala-study1-anova")
-    published = paper.melt(keys, _ANOVA_STATISTICS, "statistic", "published")
-    table = _over_replications(published, effects.melt(keys, _ANOVA_STATISTICS, "statistic", "ours"))
-    shown = paper[keys].copy()
-    for statistic, rows in table.groupby("statistic", sort=False):
-        is_df = statistic.startswith("df")
-        shown[statistic] = (
-            side_by_side(rows.assign(sd=np.nan), 0)
-            if is_df
-            else side_by_side(rows, 2 if statistic == "F" else 3)
-        )
+    published = paper.melt(keys, ANOVA_STATISTICS, "statistic", "published")
+    table = _beside_each(published, effects.melt(keys, ANOVA_STATISTICS, "statistic", "ours"))
+    shown = anova_side_by_side(table, keys)
     return Table("Table 2. Split-plot ANOVAs of RMSE and bias", table, shown, note)
 
 
@@ -155,7 +156,7 @@ def _post_hoc(title: str, pairs: pd.DataFrame, factor: str, at: str, note: str) 
     published = published_table("de-ayala-study1-posthoc").rename(columns={"F": "published", "at": at})
     published = published[published["factor"] == factor].drop(columns="factor")
     ours = pairs[pairs["factor"] == factor].rename(columns={"F": "ours"})
-    table = _over_replications(published.astype({"length": int} if at == "length" else {}), ours)
+    table = _beside_each(published.astype({"length": int} if at == "length" else {}), ours)
     compared = [
         f"{first:g} vs {second:g}" for first, second in zip(table["first"], table["second"], strict=True)
     ]
@@ -180,9 +181,7 @@ def _figure_4(dataset: xr.Dataset) -> tuple[Table, Chart]:
         return metric_chart(chosen, metrics, ["theta", "imax"]).draw()
 
     shown = _wide(table, ["metric", "theta"], "imax")
-    return Table(title, table, shown, f"Ours ± the SD of a single replication. {note}"), Chart(
-        title, draw, note
-    )
+    return Table(title, table, shown, f"{OURS_ALONE} {note}"), Chart(title, draw, note)
 
 
 def _count(claim: str, agrees: pd.Series | np.ndarray, what: str) -> Finding:

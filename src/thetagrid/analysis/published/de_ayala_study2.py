@@ -11,9 +11,22 @@ from thetagrid.analysis import layout
 from thetagrid.analysis.anova.effects import analyse
 from thetagrid.analysis.anova.observations import Observations
 from thetagrid.analysis.content import Chart, Comparison, Finding, Table
-from thetagrid.analysis.published import SIDE_BY_SIDE, published_table, side_by_side, with_spread
+from thetagrid.analysis.published import (
+    ANOVA_STATISTICS,
+    MOST_ANALYSED,
+    OURS_ALONE,
+    SIDE_BY_SIDE,
+    anova_side_by_side,
+    complete_replications,
+    laid_out,
+    over_replications,
+    published_table,
+    requiring_design,
+    side_by_side,
+    with_spread,
+)
 from thetagrid.analysis.selection import select
-from thetagrid.analysis.summary import paired_difference, spread, summarise
+from thetagrid.analysis.summary import paired_difference, summarise
 from thetagrid.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,7 +39,6 @@ LEVELS: dict[str, list] = {
     "see": [0.2, 0.25, 0.3],
 }
 ALPHA = 0.0056  # the paper's Bonferroni level
-MOST_ANALYSED = 50  # replications; enough for the mean and SD of an F
 
 _DESCRIPTIVES = ["mean_estimate", "sd_estimate", "mean_items", "median_items", "sd_items", "spearman"]
 _PRECISION = ["mean_se", "rmse", "coverage"]
@@ -37,33 +49,26 @@ _NOTE = (
 
 
 def compare(dataset: xr.Dataset) -> Comparison:
-    try:
+    with requiring_design(TITLE):
         layout.check_metrics(dataset, [*_DESCRIPTIVES, *_PRECISION, *_OUTCOMES.values()])
         if set(layout.design_dims(dataset, "rmse")) != set(LEVELS):
             raise InputError(f"its factors are not {', '.join(LEVELS)}.")
         dataset = select(dataset, LEVELS)
-    except InputError as error:
-        raise InputError(f"This store does not have the design of {TITLE}: {error}") from None
     table_6 = _descriptives("Table 6. Estimates and lengths, selecting by item information", dataset, "nrm")
     table_9 = _descriptives(
         "Table 9. Estimates and lengths, selecting by category information", dataset, "nrm-category"
     )
-    complete = np.flatnonzero(dataset["done"].all(list(LEVELS)))
-    if not len(complete):
+    complete = complete_replications(dataset)
+    if not complete.sizes["replication"]:
         return Comparison(
             f"{TITLE}: the rest awaits a replication of every condition", [table_6, table_9], []
         )
-    effects = _single_replications(dataset.isel(replication=complete[:MOST_ANALYSED]))
+    effects = _single_replications(complete.head(replication=MOST_ANALYSED))
     table_7 = _anova("Table 7. Split-plot ANOVAs, selecting by item information", effects, "nrm")
     table_8 = _anova("Table 8. Split-plot ANOVAs, selecting by category information", effects, "nrm-category")
     savings, chart = _figure_5(dataset)
     tables = [table_6, table_7, table_8, table_9, savings, _precision(dataset)]
-    means = (
-        dataset[["mean_items", "conditional_items", *_PRECISION]]
-        .isel(replication=complete)
-        .mean("replication")
-        .compute()
-    )
+    means = complete[["mean_items", "conditional_items", *_PRECISION]].mean("replication").compute()
     return Comparison(TITLE, tables, [*_on_designs(means, effects), *_on_grids(means)], [chart])
 
 
@@ -73,8 +78,7 @@ def _ours(dataset: xr.Dataset, metrics: list[str]) -> pd.DataFrame:
 
 def _by_metric(table: pd.DataFrame) -> pd.DataFrame:
     cells = np.where(table["metric"].str.endswith("items"), side_by_side(table, 1), side_by_side(table))
-    wide = spread(table.assign(cell=cells), list(LEVELS), "metric", "cell")
-    return wide.rename(columns=lambda name: name.removeprefix("metric="))
+    return laid_out(table, cells, list(LEVELS), "metric")
 
 
 def _descriptives(title: str, dataset: xr.Dataset, design: str) -> Table:
@@ -88,7 +92,7 @@ def _descriptives(title: str, dataset: xr.Dataset, design: str) -> Table:
 def _precision(dataset: xr.Dataset) -> Table:
     table = _ours(dataset, _PRECISION).assign(published=np.nan)
     title = "Precision. The reported SE, the real error, and the coverage of 95% intervals"
-    return Table(title, table, _by_metric(table), "Ours ± the SD of a single replication. Not in the paper.")
+    return Table(title, table, _by_metric(table), f"{OURS_ALONE} Not in the paper.")
 
 
 def _single_replications(dataset: xr.Dataset) -> pd.DataFrame:
@@ -109,22 +113,16 @@ def _single_replications(dataset: xr.Dataset) -> pd.DataFrame:
 
 
 def _anova(title: str, effects: pd.DataFrame, design: str) -> Table:
-    keys, statistics = ["grid", "outcome", "effect"], ["ss", "df", "ss_error", "df_error", "F"]
+    keys = ["grid", "outcome", "effect"]
     paper = published_table("de-ayala-study2-anova").assign(grid="paper")
     ours, published = (
-        each[each["design"] == design].melt(keys, statistics, "statistic", name)
+        each[each["design"] == design].melt(keys, ANOVA_STATISTICS, "statistic", name)
         for each, name in ((effects, "ours"), (paper, "published"))
     )
-    groups = ours.groupby([*keys, "statistic"], sort=False)["ours"]
-    table = (
-        groups.agg(ours="mean", sd="std", mcse="sem", n="count").reset_index().merge(published, how="left")
-    )
+    table = over_replications(ours, [*keys, "statistic"]).merge(published, how="left")
     table = table.sort_values("grid", ascending=False, kind="stable", ignore_index=True)
-    is_df = table["statistic"].str.startswith("df")
-    cells = np.where(is_df, side_by_side(table.assign(sd=np.nan), 0), side_by_side(table))
-    shown = spread(table.assign(cell=cells), keys, "statistic", "cell")
     note = f"{_NOTE} From {table['n'].max()} replications, each analysed alone as in the paper."
-    return Table(title, table, shown.rename(columns=lambda name: name.removeprefix("statistic=")), note)
+    return Table(title, table, anova_side_by_side(table, keys), note)
 
 
 def _figure_5(dataset: xr.Dataset) -> tuple[Table, Chart]:
@@ -151,10 +149,8 @@ def _figure_5(dataset: xr.Dataset) -> tuple[Table, Chart]:
         style.add_legend(figure, lines, "Stop at SE")
         return figure
 
-    shown = spread(table.assign(cell=side_by_side(table, 1)), ["grid", "theta"], "see", "cell")
-    return Table(title, table, shown, f"Ours ± the SD of a single replication. {note}"), Chart(
-        title, draw, note
-    )
+    shown = laid_out(table, side_by_side(table, 1), ["grid", "theta"], "see")
+    return Table(title, table, shown, f"{OURS_ALONE} {note}"), Chart(title, draw, note)
 
 
 def _span(values: xr.DataArray, places: int = 1) -> str:

@@ -10,9 +10,15 @@ import xarray as xr
 from thetagrid.analysis import layout
 from thetagrid.analysis.content import Comparison, Finding, Table
 from thetagrid.analysis.layout import REPLICATION
-from thetagrid.analysis.published import SIDE_BY_SIDE, published_table, side_by_side
+from thetagrid.analysis.published import (
+    SIDE_BY_SIDE,
+    complete_replications,
+    laid_out,
+    published_table,
+    requiring_design,
+    side_by_side,
+)
 from thetagrid.analysis.selection import select
-from thetagrid.analysis.summary import spread
 from thetagrid.errors import InputError
 
 TITLE = "Zhang et al., reliability in multistage testing"
@@ -84,17 +90,15 @@ def compare(dataset: xr.Dataset) -> Comparison:
 
 
 def _sections(dataset: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
-    try:
+    with requiring_design(TITLE):
         layout.check_metrics(dataset, _METRICS)
         if layout.factors_of(dataset) != ["section"]:
             raise InputError("its only factor must be section.")
         wanted = {"section": ["adaptive", "linear"], "route": [*ROUTES.values()], "module": [*MODULES]}
         dataset = select(dataset, wanted | {"panel": range(1, 36)})[[*_METRICS, "done"]]
-    except InputError as error:
-        raise InputError(f"These results no longer have the paper's design: {error}") from None
     dataset = dataset.sel(route=[*ROUTES.values()]).assign_coords(route=[*ROUTES])
     dataset = dataset.assign_coords(panel=dataset["panel"].astype(int))
-    dataset = dataset.isel({REPLICATION: np.flatnonzero(dataset["done"].all("section"))}).load()
+    dataset = complete_replications(dataset).load()
     if not dataset.sizes[REPLICATION]:
         raise InputError("The comparison needs a finished replication of both sections.")
     return dataset.sel(section="adaptive", panel=range(1, 34)), dataset.sel(section="linear")
@@ -111,9 +115,8 @@ def _statistics(values: np.ndarray, robust: bool = False) -> dict[str, np.ndarra
     return {"ours": np.nanmean(values, axis=0), "sd": np.nanstd(values, axis=0, ddof=1)}
 
 
-def _laid_out(title: str, data: pd.DataFrame, row: str, places: int, note: str) -> Table:
-    shown = spread(data.assign(cell=side_by_side(data, places)), [row], "statistic", "cell")
-    return Table(title, data, shown.rename(columns=lambda name: name.removeprefix("statistic=")), note)
+def _table(title: str, data: pd.DataFrame, row: str, places: int, note: str) -> Table:
+    return Table(title, data, laid_out(data, side_by_side(data, places), [row], "statistic"), note)
 
 
 def _table_1(sections: Mapping[str, xr.Dataset]) -> Table:
@@ -125,7 +128,7 @@ def _table_1(sections: Mapping[str, xr.Dataset]) -> Table:
         for short in ("M1", "M2")
     ]
     data = pd.DataFrame(rows).astype({"ours": float, "sd": float})
-    return _laid_out("Table 1. Reliability of the sections", data, "section", 3, SIDE_BY_SIDE)
+    return _table("Table 1. Reliability of the sections", data, "section", 3, SIDE_BY_SIDE)
 
 
 def _by_panel(title: str, columns: Mapping[str, Column], places: int = 2, robust: bool = False) -> Table:
@@ -142,7 +145,7 @@ def _by_panel(title: str, columns: Mapping[str, Column], places: int = 2, robust
     thin = (
         " Method 1 on a thin route has no stable mean, so ours are medians ± half the central 68%." * robust
     )
-    return _laid_out(
+    return _table(
         title, pd.concat(parts, ignore_index=True), "panel", places, f"{SIDE_BY_SIDE} {_SYNTHETIC}{thin}"
     )
 
