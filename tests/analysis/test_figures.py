@@ -11,7 +11,9 @@ from support import REFERENCE, reference_bank, small_experiment
 import thetagrid
 from thetagrid import InputError
 from thetagrid.analysis import blocks
+from thetagrid.analysis.content import Results
 from thetagrid.analysis.plots.exposure import ranked_exposure
+from thetagrid.analysis.sections import classification
 
 
 @pytest.mark.parametrize(
@@ -138,3 +140,11 @@ def test_the_report_of_a_single_cell_spares_another_page(tmp_path):
         thetagrid.report(tmp_path / "one.zarr")
     page = Page(thetagrid.report(tmp_path / "one.zarr", tmp_path / "other.html"))
     assert "1 condition, with 1 replication." in page.text
+
+
+def test_the_report_shows_the_accuracy_of_decisions(results):
+    assert classification.build(Results(results)) is None
+    results["accuracy"] = results["overlap"]
+    (table,) = classification.build(Results(results)).parts
+    assert list(table.shown) == ["rule", "see", "Accuracy", "n"]
+    assert table.data["mean"].tolist() == pytest.approx(results["overlap"].mean("replication").values.ravel())

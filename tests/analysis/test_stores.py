@@ -55,7 +55,7 @@ def test_a_lost_chunk_is_an_error(cli, store, tmp_path, verb):
     assert "missing" in outcome.err
 
 
-def test_a_cluster_gives_the_same_figures(cli, store, monkeypatch):
+def test_a_cluster_gives_the_same_figures(cli, store, monkeypatch, tmp_path):
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 10)
     expected = thetagrid.query(store, "conditional_rmse", ["see", "theta"])
     options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
@@ -66,6 +66,15 @@ def test_a_cluster_gives_the_same_figures(cli, store, monkeypatch):
             found = thetagrid.query(store, "conditional_rmse", ["see", "theta"], scheduler=scheduler)
             pd.testing.assert_frame_equal(found, expected)
         assert client.cluster.workers[0].state.executed_count > 0
+        client.write_scheduler_file(tmp_path / "scheduler.json")
+        options = ["--metric", "conditional_rmse", "--by", "see", "--by", "theta", "--format", "csv"]
+        outcome = cli("query", store, *options, "--scheduler-file", tmp_path / "scheduler.json")
+        assert_allclose(outcome.table["mean"], expected["mean"])
+
+
+def test_tls_files_need_a_scheduler(cli, store):
+    outcome = cli("anova", store, "--metric", "rmse", "--tls-cert", "key.pem")
+    assert (outcome.code, "scheduler: is required with TLS files" in outcome.err) == (2, True)
 
 
 def test_memory_stays_far_below_the_size_of_the_variable(tmp_path, monkeypatch):

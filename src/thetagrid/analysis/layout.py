@@ -30,6 +30,11 @@ _SHORT_NAMES = _HEADLINES | {
     "conditional_rmse": "RMSE",
     "conditional_bias": "Bias",
     "conditional_items": "Mean length",
+    "accuracy": "Accuracy",
+    "conditional_accuracy": "Accuracy",
+    "pass_rate": "Pass rate",
+    "false_pass": "False passes",
+    "false_fail": "False fails",
 }
 
 

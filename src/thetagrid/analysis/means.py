@@ -37,6 +37,7 @@ class Means(NamedTuple):
     mcse: np.ndarray
     n: np.ndarray  # replications that have a part in the mean
     df: np.ndarray  # of the unit with the fewest replications
+    conditions: np.ndarray  # that have a part in the mean
 
 
 class _Sums(NamedTuple):
@@ -102,7 +103,9 @@ def grouped_means(arms: Sequence[xr.Dataset], metric: str, by: Sequence[str], ma
     tiles, shares = _plan(whole)
     sums = iter(mapper(_sum_slab, (whole.part(tile | share) for tile in tiles for share in shares)))
     shape = [first.sizes[dim] for dim in by]
-    means = Means(np.empty(shape), np.empty(shape), np.empty(shape, int), np.empty(shape))
+    means = Means(
+        np.empty(shape), np.empty(shape), np.empty(shape, int), np.empty(shape), np.empty(shape, int)
+    )
     for tile in tiles:
         found = _finish(reduce(_Sums.merge, itertools.islice(sums, len(shares))), whole.squared)
         place = tuple(tile[dim] for dim in by)
@@ -169,5 +172,9 @@ def _finish(sums: _Sums, squared: bool) -> Means:
     mcse[mcse < _ROUNDING * np.abs(means).max(axis=0)] = 0
     df = np.where(np.isfinite(sums.fewest) & (sums.fewest > 1), sums.fewest - 1, np.nan)
     return Means(
-        np.einsum("a,ag->g", signs, means), np.where(df > 0, mcse, np.nan), sums.seen.sum(axis=-1), df
+        np.einsum("a,ag->g", signs, means),
+        np.where(df > 0, mcse, np.nan),
+        sums.seen.sum(axis=-1),
+        df,
+        sums.conditions,
     )

@@ -24,7 +24,10 @@ def summarise(
     confidence: float | None = None,
     mapper: Mapper = map,
 ) -> pd.DataFrame:
-    """Columns: `by`, metric, mean, mcse, n and, given a confidence level, ci_low and ci_high."""
+    """Columns: `by`, metric, mean, mcse, n and, given a confidence level, ci_low and ci_high.
+
+    `attrs["notes"]` says if some conditions lack the metric.
+    """
     return _table([dataset], metric, by, confidence, mapper)
 
 
@@ -58,7 +61,7 @@ def _table(
         )
     means = grouped_means(arms, metric, by, mapper)
     rows = np.flatnonzero((means.n > 0) | _awaited(arms, by))
-    mean, mcse, n, df = Means(*(array.ravel()[rows] for array in means))
+    mean, mcse, n, df, _ = Means(*(array.ravel()[rows] for array in means))
     places = np.unravel_index(rows, means.n.shape) if by else ()
     labels = {dim: arms[0].get_index(dim)[place] for dim, place in zip(by, places, strict=True)}
     table = pd.DataFrame(labels | {"metric": metric, "mean": mean, "mcse": mcse, "n": n})
@@ -69,7 +72,17 @@ def _table(
         distinct, which = np.unique(df, return_inverse=True)
         reach = stdtrit(distinct, (1 + confidence) / 2)[which] * mcse
         table["ci_low"], table["ci_high"] = mean - reach, mean + reach
+    partial = f"Some conditions lack {metric}, or part of it; each mean is over only those that have it."
+    table.attrs["notes"] = [partial] if _lacking(arms, by, means) else []
     return table
+
+
+def _lacking(arms: list[xr.Dataset], by: Sequence[str], means: Means) -> bool:
+    """Whether a mean leaves out a condition that has results, as that of a route not in every panel does."""
+    done = xr.Variable(arms[0]["done"].dims, np.logical_and.reduce([arm["done"].values for arm in arms]))
+    started = done if REPLICATION in by else done.any(REPLICATION)
+    counts = started.sum([dim for dim in started.dims if dim not in by]).set_dims(list(by)).values
+    return bool(((means.conditions > 0) & (means.conditions < counts)).any())
 
 
 def check_probability(name: str, value: float) -> None:

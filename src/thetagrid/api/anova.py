@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from thetagrid.analysis.means import Mapper
 from thetagrid.analysis.selection import positions, select
 from thetagrid.analysis.summary import check_probability
 from thetagrid.api.results import (
+    ClusterKeys,
     Names,
     Scheduler,
     StoreLike,
@@ -63,6 +65,7 @@ def anova(
     alpha: float = 0.05,
     outcomes: int | None = None,
     scheduler: Scheduler = None,
+    cluster: ClusterKeys = None,
 ) -> pd.DataFrame:
     """Type III tests of every effect, with effect sizes and sphericity corrections.
 
@@ -73,7 +76,7 @@ def anova(
     request = _Request(
         listed(metric), subject, listed(between), listed(within), listed(by), dict(where or {})
     )
-    return _for_each(source, request, analyse, alpha, outcomes, scheduler)
+    return _for_each(source, request, analyse, alpha, outcomes, scheduler, cluster)
 
 
 def posthoc(
@@ -92,6 +95,7 @@ def posthoc(
     alpha: float = 0.05,
     outcomes: int | None = None,
     scheduler: Scheduler = None,
+    cluster: ClusterKeys = None,
 ) -> pd.DataFrame:
     """Compare every two levels of `factor`, at each level of the factors `at`, in the design of `anova`.
 
@@ -104,7 +108,7 @@ def posthoc(
     request = _Request(
         listed(metric), subject, listed(between), listed(within), listed(by), dict(where or {})
     )
-    return _for_each(source, request, compare, alpha, outcomes, scheduler)
+    return _for_each(source, request, compare, alpha, outcomes, scheduler, cluster)
 
 
 def _for_each(
@@ -114,6 +118,7 @@ def _for_each(
     alpha: float,
     outcomes: int | None,
     scheduler: Scheduler,
+    cluster: ClusterKeys,
 ) -> pd.DataFrame:
     check_probability("alpha", alpha)
     if not request.metrics:
@@ -121,7 +126,7 @@ def _for_each(
     if outcomes is not None and outcomes < 1:
         raise InputError(f"outcomes must be 1 or more, not {outcomes}.")
     tables = []
-    with mapper_for(scheduler if is_store(source) else None, source) as mapper:
+    with mapper_for(source, scheduler, cluster) if is_store(source) else nullcontext(map) as mapper:
         notes, analyses = (
             _of_store(source, request, mapper) if is_store(source) else _of_table(source, request)
         )

@@ -16,6 +16,7 @@ from thetagrid.analysis.plots.exposure import exposure_chart
 from thetagrid.analysis.plots.metrics import conditional_chart, length_chart, metric_chart
 from thetagrid.analysis.selection import select
 from thetagrid.api.results import (
+    ClusterKeys,
     Names,
     Scheduler,
     Where,
@@ -46,6 +47,7 @@ def plot(
     item: Names = None,
     out: str | os.PathLike | None = None,
     scheduler: Scheduler = None,
+    cluster: ClusterKeys = None,
     **bank_options: Any,
 ) -> Figure:
     """Draw a store's results or a bank's curves, and save the figure if `out` is a .png, .svg or .pdf file.
@@ -69,7 +71,7 @@ def plot(
     if kind in BANK_KINDS:
         chart = _bank_chart(_banks(source, where, bank_options), kind, listed(item))
     else:
-        with mapper_for(scheduler, source) as mapper:
+        with mapper_for(source, scheduler, cluster) as mapper:
             chart = _results_chart(open_results(source), kind, listed(metric), listed(by), where, mapper)
     tell([chart.note] if chart.note else [])
     with style.styled():

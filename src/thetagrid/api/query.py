@@ -6,6 +6,7 @@ import xarray as xr
 from thetagrid.analysis import layout, summary
 from thetagrid.analysis.selection import select
 from thetagrid.api.results import (
+    ClusterKeys,
     Names,
     Scheduler,
     StoreLike,
@@ -39,6 +40,7 @@ def query(
     wide: str | None = None,
     as_text: bool = False,
     scheduler: Scheduler = None,
+    cluster: ClusterKeys = None,
 ) -> pd.DataFrame:
     """The mean, Monte Carlo standard error and number of replications of each metric in each group.
 
@@ -46,7 +48,8 @@ def query(
     `attrs["notes"]` says so. `difference={"rule": ["a", "b"]}` gives a − b, paired by replication.
     `confidence` adds an interval; differences have one at 0.95 by default. `wide` spreads one dimension
     across the columns, and `as_text` then writes each cell as papers do. `scheduler` is a Dask address
-    or Client. With no metric, this lists the metrics.
+    or Client, and `cluster` may give `scheduler_file` and TLS files, as for `run`. With no metric, this lists
+    the metrics.
     """
     chosen = listed(metric)
     if not chosen:
@@ -61,7 +64,7 @@ def query(
         layout.check_dims(dataset, [name], difference)
     dataset = select(select(dataset, where), difference)
     tables = []
-    with mapper_for(scheduler, store) as mapper:
+    with mapper_for(store, scheduler, cluster) as mapper:
         for name in chosen:
             groups = [dim for dim in by if dim in dataset[name].dims]
             if difference:
@@ -72,6 +75,7 @@ def query(
                 tables.append(summary.summarise(dataset, name, groups, confidence, mapper))
     table = summary.stack(tables, first=by)
     notes = _notes(dataset, table, chosen, [*by, *difference], list(where))
+    notes += [note for each in tables for note in each.attrs["notes"]]
     return with_notes(summary.widen(table, wide, as_text) if wide else table, notes)
 
 

@@ -8,18 +8,33 @@ import xarray as xr
 from thetagrid.analysis import layout
 from thetagrid.analysis.content import Results
 from thetagrid.analysis.page import SIGNATURE, render_page
-from thetagrid.api.results import Scheduler, StoreLike, mapper_for, open_results, output_format, tell, writing
+from thetagrid.api.results import (
+    ClusterKeys,
+    Scheduler,
+    StoreLike,
+    mapper_for,
+    open_results,
+    output_format,
+    tell,
+    writing,
+)
 from thetagrid.api.stored_banks import stored_banks
 from thetagrid.errors import InputError
 
 
-def report(store: StoreLike, out: str | os.PathLike | None = None, *, scheduler: Scheduler = None) -> Path:
+def report(
+    store: StoreLike,
+    out: str | os.PathLike | None = None,
+    *,
+    scheduler: Scheduler = None,
+    cluster: ClusterKeys = None,
+) -> Path:
     """Write the page and return its path. By default it lies beside the store."""
     dataset = open_results(store)
     path = _default_path(dataset) if out is None else Path(out)
     output_format(path, ["html", "htm"])
     tell(layout.describe_gaps(dataset))
-    with mapper_for(scheduler, store) as mapper:
+    with mapper_for(store, scheduler, cluster) as mapper:
         page = render_page(Results(dataset, stored_banks(dataset), mapper))
     with writing(path) as draft:
         draft.write_text(page, encoding="utf-8")

@@ -24,6 +24,7 @@ StoreLike: TypeAlias = str | os.PathLike | xr.Dataset
 Names: TypeAlias = str | Sequence[str] | None
 Where: TypeAlias = Mapping[str, Any] | None
 Scheduler: TypeAlias = "str | Client | None"
+ClusterKeys: TypeAlias = Mapping[str, Any] | None
 
 _BLOCKS_PER_THREAD = 3
 
@@ -63,25 +64,41 @@ def with_notes(table: pd.DataFrame, notes: Iterable[str]) -> pd.DataFrame:
 
 
 @contextmanager
-def mapper_for(scheduler: Scheduler, store: StoreLike) -> Iterator[Mapper]:
+def mapper_for(store: StoreLike, scheduler: Scheduler, cluster: ClusterKeys) -> Iterator[Mapper]:
     """The built-in map, or one that reads and reduces each block on a Dask worker."""
-    if scheduler is None:
+    if scheduler is None and not any((cluster or {}).values()):
         yield map
         return
-    if isinstance(scheduler, str):
-        from thetagrid.runner.cluster import remote_client
+    if scheduler is None or isinstance(scheduler, str):
+        with _joined({"scheduler": scheduler, **(cluster or {})}) as client:
+            yield _mapper_on(client, store)
+    else:
+        yield _mapper_on(scheduler, store)
 
-        with remote_client(scheduler) as client, mapper_for(client, store) as mapper:
-            yield mapper
-        return
-    if not scheduler.nthreads():
+
+@contextmanager
+def _joined(options: Mapping[str, Any]) -> Iterator["Client"]:
+    from thetagrid.experiment.cluster import Cluster
+    from thetagrid.experiment.problems import located
+    from thetagrid.runner.cluster import cluster_for
+    from thetagrid.runner.stopping import Stop
+
+    with located("the options"):
+        settings = Cluster().overridden(Path(), options)
+    if not settings.joins:
+        raise InputError("An analysis starts no cluster of its own. Give a scheduler, or a scheduler's file.")
+    no_sweep: Any = None  # only a cluster that is started needs one
+    with cluster_for(settings, 0, no_sweep, Stop()) as (client, _):
+        yield client
+
+
+def _mapper_on(client: "Client", store: StoreLike) -> Mapper:
+    if not client.nthreads():
         raise InputError("The cluster has no workers. Start some, or leave out --scheduler.")
     path = store.encoding.get("source") if isinstance(store, xr.Dataset) else str(Path(store).absolute())
-    if path and (
-        blind := [worker for worker, sees in scheduler.run(os.path.isdir, path).items() if not sees]
-    ):
+    if path and (blind := [worker for worker, sees in client.run(os.path.isdir, path).items() if not sees]):
         raise InputError(f"Worker {blind[0]} cannot see {path}. Share it, or leave out --scheduler.")
-    yield partial(_map_on, scheduler)
+    return partial(_map_on, client)
 
 
 def _map_on(client: "Client", function: Callable[[Any], Any], blocks: Iterable[Any]) -> Iterator[Any]:

@@ -1,18 +1,36 @@
 """Options that the analysis verbs share."""
 
-from typing import Annotated
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
+
+from thetagrid.cli.run_options import with_run_options
 
 FilterOption = Annotated[
     list[str] | None,
     typer.Option("--where", metavar="F=V", help="Keep a level, a list (F=1,2) or a range (F=1..2). Repeats."),
 ]
-ClusterOption = Annotated[
-    str | None,
-    typer.Option("--scheduler", metavar="ADDRESS", help="Aggregate on Dask workers that can see the store."),
-]
+_CLUSTER_KEYS = ("scheduler_file", "tls_ca_file", "tls_cert", "tls_key")
 
 
 def names_option(flag: str, metavar: str, help: str) -> typer.models.OptionInfo:
     return typer.Option(flag, metavar=metavar, help=f"{help} Repeats.")
+
+
+def with_cluster_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds those options of `run` that join a scheduler. The command gets `scheduler` and `cluster`."""
+    own = inspect.signature(command).parameters
+    parameters = [
+        parameter
+        for name, parameter in inspect.signature(with_run_options(command)).parameters.items()
+        if name in (*own, "scheduler", *_CLUSTER_KEYS)
+    ]
+
+    def extended(**given: Any) -> None:
+        command(cluster={name: given.pop(name) for name in _CLUSTER_KEYS}, **given)
+
+    extended.__doc__, extended.__annotations__ = command.__doc__, {p.name: p.annotation for p in parameters}
+    extended.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return extended

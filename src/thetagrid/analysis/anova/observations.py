@@ -84,6 +84,10 @@ def store_design(
     subject = subject or REPLICATION
     layout.check_dims(dataset, [metric], [subject, *between, *within, *by])
     others = [dim for dim in layout.design_dims(dataset, metric) if dim not in (subject, *between, *by)]
+    if not (between or within or others):
+        raise InputError(
+            f"No factor of {metric} is left with two levels or more, so there is nothing to test."
+        )
     return Design(subject, tuple(between), tuple(within or others))
 
 

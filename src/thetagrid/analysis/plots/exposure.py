@@ -56,7 +56,8 @@ def _draw(dataset: xr.Dataset, rates: np.ndarray, by: list[str]) -> Figure:
     ):
         for axis, curve in zip(axes[0], curves, strict=True):
             (drawn,) = axis.plot(np.arange(len(curve)) + 1, curve, **style.series_style(line, markers=False))
-            handles[", ".join(map(label, levels))] = drawn
+            if not np.isnan(curve).all():
+                handles[", ".join(map(label, levels))] = drawn
     axes[0, 0].set_ylim(0)
     style.add_legend(figure, handles, "".join(by[:1]))
     return figure

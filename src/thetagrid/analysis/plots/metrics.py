@@ -83,6 +83,7 @@ def metric_chart(
     if all(table.empty for table in tables):
         raise InputError(f"There are no results of {' or '.join(metrics)} to plot.")
     notes = layout.describe_averaging(dataset, metrics, [*by, layout.REPLICATION])
+    notes += [note for table in tables for note in table.attrs["notes"]]
     if any((table["mcse"] > 0).any() for table in tables):
         notes.insert(0, "Means with 95% Monte Carlo intervals, which may be too narrow to see.")
     title = " and ".join(layout.short_meaning_of(dataset, metric) for metric in metrics)
@@ -109,6 +110,8 @@ def _draw(dataset: xr.Dataset, tables: dict[str, pd.DataFrame], by: list[str]) -
             low, high = row[0].get_ylim()
             reach = max(span / 2, 2 * (table["ci_high"] - table["mean"]).median())
             row[0].set_ylim(max(low, table["mean"].min() - reach), min(high, table["mean"].max() + reach))
+        if (layout.is_rms(dataset, metric) or metric.endswith("items")) and row[0].get_ylim()[0] < 0:
+            row[0].set_ylim(bottom=0)
     if len(lines) > 1:
         style.add_legend(figure, {label(lines[line][0]): handles[line] for line in sorted(handles)}, by[1])
     return figure
@@ -155,17 +158,17 @@ def _ticks(axis: Axes, dataset: xr.Dataset, x: str | None) -> None:
 
 def conditional_chart(dataset: xr.Dataset, by: Sequence[str] = (), mapper: Mapper = map) -> Chart:
     """RMSE and bias at each θ."""
-    return _along_theta(
+    return along_theta(
         "RMSE and bias at each θ", dataset, ["conditional_rmse", "conditional_bias"], by, mapper
     )
 
 
 def length_chart(dataset: xr.Dataset, by: Sequence[str] = (), mapper: Mapper = map) -> Chart:
     """The mean number of items at each θ."""
-    return _along_theta("Test length at each θ", dataset, ["conditional_items"], by, mapper)
+    return along_theta("Test length at each θ", dataset, ["conditional_items"], by, mapper)
 
 
-def _along_theta(
+def along_theta(
     title: str, dataset: xr.Dataset, metrics: list[str], by: Sequence[str], mapper: Mapper
 ) -> Chart:
     layout.check_metrics(dataset, metrics)

@@ -49,7 +49,7 @@ def _overview(dataset: xr.Dataset) -> str:
     count = f"{wanted.min():,}" + (f" to {wanted.max():,}" if wanted.max() > wanted.min() else "")
     text = f"The study has {layout.counted(len(wanted), 'condition')}"
     text += f", with {count} replication{'s' * int(wanted.max() > 1)}{' each' * (len(wanted) > 1)}."
-    return text + (f" Another {excluded:,} of the full cross are excluded." if excluded else "")
+    return text + (f" It excludes {layout.counted(excluded, 'combination')} of levels." if excluded else "")
 
 
 def _factor_rows(dataset: xr.Dataset, name: str, factor: dict[str, Any] | None) -> list[tuple[str, str, str]]:

@@ -1,9 +1,11 @@
 """Which factors matter."""
 
 from thetagrid.analysis import layout
+from thetagrid.analysis.anova.crossing import Levels, crossed_parts
 from thetagrid.analysis.anova.effects import LEGEND, analyse, for_people
 from thetagrid.analysis.anova.observations import observe_store, store_design
 from thetagrid.analysis.content import Results, Section, Table
+from thetagrid.analysis.summary import summarise
 from thetagrid.errors import DamagedStoreError, InputError
 
 ORDER = 30
@@ -24,17 +26,41 @@ def build(results: Results) -> Section | None:
         f"the subject and every factor is within, because conditions share random numbers. {LEGEND}"
     ]
     for metric in metrics:
-        try:
-            observations = observe_store(dataset, metric, store_design(dataset, metric), results.mapper)
-            table, notes = analyse(observations, outcomes=len(metrics))
-        except DamagedStoreError:
-            raise
-        except InputError as error:
-            parts.append(f"There is no analysis of {metric}. {error}")
-            continue
-        if len(table) > _MOST_EFFECTS:
-            notes.append(f"These are the {_MOST_EFFECTS} largest of {len(table)} effects.")
-        table = table.nlargest(_MOST_EFFECTS, "eta2")
-        title = f"{layout.short_meaning_of(dataset, metric)}: effects, largest first"
-        parts.append(Table(title, table, for_people(table), " ".join(observations.notes + notes)))
+        for levels in _parts(results, metric):
+            parts.append(_effects(results, metric, levels, len(metrics)))
     return Section("Effect sizes", parts)
+
+
+def _parts(results: Results, metric: str) -> list[Levels]:
+    """The levels to keep in each analysis, of the dimensions that cannot keep all."""
+    dataset = results.dataset
+    dims = layout.design_dims(dataset, metric)
+    filled = summarise(dataset, metric, dims, mapper=results.mapper).query("n > 1")[dims]
+    return [
+        {dim: kept for dim, kept in part.items() if len(kept) < dataset.sizes[dim]}
+        for part in (crossed_parts(filled) if len(filled) else [])
+    ] or [{}]
+
+
+def _effects(results: Results, metric: str, levels: Levels, outcomes: int) -> Table | str:
+    dataset = results.dataset.sel(levels)
+    title = layout.short_meaning_of(dataset, metric)
+    if levels:
+        title += ", at " + "; ".join(f"{dim} = {layout.list_levels(kept)}" for dim, kept in levels.items())
+    try:
+        observations = observe_store(dataset, metric, store_design(dataset, metric), results.mapper)
+        table, notes = analyse(observations, outcomes=outcomes)
+    except DamagedStoreError:
+        raise
+    except InputError as error:
+        return f"There is no analysis of {title}. {error}"
+    if levels:
+        notes.append(
+            "Some combinations of levels lack results, so this is a fully crossed part of the design."
+        )
+    if len(table) > _MOST_EFFECTS:
+        notes.append(f"These are the {_MOST_EFFECTS} largest of {len(table)} effects.")
+    table = table.nlargest(_MOST_EFFECTS, "eta2")
+    return Table(
+        f"{title}: effects, largest first", table, for_people(table), " ".join(observations.notes + notes)
+    )

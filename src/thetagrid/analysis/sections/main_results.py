@@ -24,10 +24,7 @@ def build(results: Results) -> Section | None:
         return None
     factors = layout.varied(dataset, layout.factors_of(dataset))
     fits = layout.count_levels(dataset, factors) <= MOST_ROWS
-    groupings = (
-        [factors] if fits else [[name] for name in factors if dataset.sizes[name] <= MOST_ROWS] or [[]]
-    )
-    parts: list[Table | Chart] = [_means(dataset, metrics, by, mapper) for by in groupings]
+    parts: list[Table | Chart] = [*tables_of_means(dataset, metrics, mapper)]
     first = metrics[0]
     if (
         fits
@@ -42,6 +39,18 @@ def build(results: Results) -> Section | None:
     if layout.design_dims(dataset, first):
         parts.append(metric_chart(dataset, [first], mapper=mapper))
     return Section("Results", parts)
+
+
+def groupings(dataset: xr.Dataset, most_rows: int = MOST_ROWS) -> list[list[str]]:
+    """Every condition if they are few, and otherwise one factor at a time."""
+    factors = layout.varied(dataset, layout.factors_of(dataset))
+    if layout.count_levels(dataset, factors) <= most_rows:
+        return [factors]
+    return [[name] for name in factors if dataset.sizes[name] <= most_rows] or [[]]
+
+
+def tables_of_means(dataset: xr.Dataset, metrics: list[str], mapper: Mapper) -> list[Table]:
+    return [_means(dataset, metrics, by, mapper) for by in groupings(dataset)]
 
 
 def _means(dataset: xr.Dataset, metrics: list[str], by: list[str], mapper: Mapper) -> Table:

@@ -32,6 +32,14 @@ def build(results: Results) -> Section:
     ]
     if factors:
         text += f" The design {'crossed' if len(factors) > 1 else 'varied'} {' with '.join(factors)}."
+    if excluded := int((~layout.wanted_cells(dataset).any(layout.REPLICATION)).sum()):
+        text += f" We excluded {layout.counted(excluded, 'combination')} of levels."
+    target = json.loads(attributes.get("experiment", "{}")).get("replications")
+    if isinstance(target, dict):
+        text += (
+            f" Each condition was replicated until the Monte Carlo standard error of {target['metric']} "
+            f"fell below {target['mcse']:g}, or a maximum was reached."
+        )
     if dataset["done"].any():
         counts = dataset["done"].sum(layout.REPLICATION).values
         fewest, most = counts[counts > 0].min(), counts.max()

@@ -8,6 +8,7 @@ import xarray as xr
 from thetagrid.analysis import layout
 from thetagrid.analysis.content import Results, Section, Table
 from thetagrid.analysis.multistage import multistage_conditions
+from thetagrid.analysis.sections.main_results import groupings
 from thetagrid.analysis.summary import summarise
 from thetagrid.tables import fixed, label
 
@@ -53,21 +54,13 @@ def build(results: Results) -> Section | None:
     return Section("Reliability", parts)
 
 
-def _groupings(dataset: xr.Dataset) -> list[list[str]]:
-    """Every condition if they are few, and otherwise one factor at a time."""
-    factors = layout.varied(dataset, layout.factors_of(dataset))
-    if layout.count_levels(dataset, factors) <= _MOST_ROWS:
-        return [factors]
-    return [[name] for name in factors if dataset.sizes[name] <= _MOST_ROWS] or [[]]
-
-
 def _means(
     results: Results, columns: Mapping[str, tuple[xr.Dataset, str]]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Tidy, and with a column of text for each heading."""
-    tables, groupings = [], _groupings(results.dataset)
+    tables = []
     for heading, (dataset, metric) in columns.items():
-        for by in groupings:
+        for by in groupings(results.dataset, _MOST_ROWS):
             table = summarise(dataset, metric, by, mapper=results.mapper).dropna(subset="mean")
             levels = [{name: row[name] for name in by} for row in table.to_dict("records")]
             names = [

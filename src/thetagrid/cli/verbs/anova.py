@@ -4,11 +4,12 @@ from typing import Annotated, Any
 import typer
 
 import thetagrid
-from thetagrid.cli.analysis_options import ClusterOption, FilterOption, names_option
+from thetagrid.cli.analysis_options import FilterOption, names_option, with_cluster_options
 from thetagrid.cli.options import Format, FormatOption, parse_where, show
 from thetagrid.errors import InputError
 
 
+@with_cluster_options
 def command(
     source: Annotated[Path, typer.Argument(metavar="STORE_OR_CSV", help="A store, or a table in long form.")],
     metric: Annotated[list[str], names_option("--metric", "M", "The outcome.")],
@@ -34,12 +35,12 @@ def command(
     error: Annotated[
         str | None, typer.Option(help="separate (default) or pooled (Scheffé's default).")
     ] = None,
-    scheduler: ClusterOption = None,
     format: FormatOption = Format.table,
+    **joining: Any,
 ) -> None:
     """Analysis of variance, with effect sizes and post hoc tests."""
     design: dict[str, Any] = {"subject": subject, "between": between, "within": within, "by": by}
-    design |= {"where": parse_where(where), "alpha": alpha, "outcomes": outcomes, "scheduler": scheduler}
+    design |= {"where": parse_where(where), "alpha": alpha, "outcomes": outcomes, **joining}
     if posthoc:
         method = (method or "holm").lower().replace("é", "e")
         show(thetagrid.posthoc(source, metric, posthoc, at=at, method=method, error=error, **design), format)

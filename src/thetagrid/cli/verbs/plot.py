@@ -1,14 +1,15 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import thetagrid
-from thetagrid.cli.analysis_options import ClusterOption, FilterOption, names_option
+from thetagrid.cli.analysis_options import FilterOption, names_option, with_cluster_options
 from thetagrid.cli.file_options import BankModelOption, LayoutOption, ScalingOption
 from thetagrid.cli.options import parse_where
 
 
+@with_cluster_options
 def command(
     source: Annotated[Path, typer.Argument(metavar="STORE_OR_BANK", help="A store, or a bank's file.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .png, .svg or .pdf file.")],
@@ -29,11 +30,11 @@ def command(
     scaling: ScalingOption = None,
     layout: LayoutOption = None,
     model: BankModelOption = None,
-    scheduler: ClusterOption = None,
+    **joining: Any,
 ) -> None:
     """Draw one figure."""
-    reading = {"D": scaling, "layout": layout, "model": model}
+    reading: dict[str, Any] = {"D": scaling, "layout": layout, "model": model}
     thetagrid.plot(
-        source, metric, by, parse_where(where), kind=kind, item=item, out=out, scheduler=scheduler, **reading
+        source, metric, by, parse_where(where), kind=kind, item=item, out=out, **joining, **reading
     )
     typer.echo(f"Wrote {out}", err=True)

@@ -1,13 +1,14 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import thetagrid
-from thetagrid.cli.analysis_options import ClusterOption, FilterOption, names_option
+from thetagrid.cli.analysis_options import FilterOption, names_option, with_cluster_options
 from thetagrid.cli.options import Format, FormatOption, StoreArgument, parse_where, show
 from thetagrid.errors import InputError
 
 
+@with_cluster_options
 def command(
     store: StoreArgument,
     metric: Annotated[list[str] | None, names_option("--metric", "M", "What to average.")] = None,
@@ -22,8 +23,8 @@ def command(
         float | None, typer.Option(help="Add an interval at this level, such as 0.95.")
     ] = None,
     wide: Annotated[str | None, typer.Option(metavar="F", help="Give each level of F a column.")] = None,
-    scheduler: ClusterOption = None,
     format: FormatOption = Format.table,
+    **joining: Any,
 ) -> None:
     """Means with their Monte Carlo errors. Without --metric, list the metrics."""
     if difference is not None and "=" not in difference:
@@ -37,6 +38,6 @@ def command(
         confidence=confidence,
         wide=wide,
         as_text=format not in (Format.csv, Format.json),
-        scheduler=scheduler,
+        **joining,
     )
     show(table, format)
