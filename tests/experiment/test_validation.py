@@ -50,11 +50,13 @@ def factor(sets, *levels):
         (factor("stopping.see", 0.3), "Did you mean 'se'?"),
         (factor("stopping.max_items", 20, 20.0), "has 20 twice"),
         ({"exposure": {"top": 3}} | factor("exposure.rule", "none"), "it goes with randomesque"),
+        (factor("bank.file", "bank.csv"), "both a file and a generator"),
+        ({"stopping": {"max_items": 5, "seed": 1}}, "above the file's first [table]"),
         (factor("seed", 1, 2), "cannot be a factor"),
         (factor("output.lengths", [], [4]), "in all conditions or in none"),
         ({"factors": {"method": {"sets": "stopping.se", "levels": [1]}}}, "Choose another name"),
         ({"factors": {"theta": {"sets": "stopping.se", "levels": [1]}}}, "already use this name"),
-        ({"factors": {"../x": {"sets": "stopping.se", "levels": [1]}}}, "starts with a letter"),
+        ({"factors": {"/x": {"sets": "stopping.se", "levels": [1]}}}, "starts with a letter"),
         ({"factors": dict.fromkeys("fg", {"sets": "stopping.se", "levels": [1]})}, "Only one factor may"),  # noqa: RUF024
     ],
 )
@@ -78,10 +80,11 @@ def test_a_bad_bank_row_in_a_later_condition_exits_2(tmp_path, cli):
     assert all(part in outcome.err for part in ("e.toml", "f=bad", "bad.csv", "row 4"))
 
 
-def test_broken_toml_names_the_line(tmp_path, cli):
-    (tmp_path / "e.toml").write_text("seed = 1\nreplications = = 2")
+@pytest.mark.parametrize(("line", "told"), [("seed = = 2", "line 2"), ('bank = "C:\\Users"', "path with /")])
+def test_broken_toml_names_the_line(tmp_path, cli, line, told):
+    (tmp_path / "e.toml").write_text(f"replications = 1\n{line}")
     outcome = cli("check", tmp_path / "e.toml")
-    assert (outcome.code, "line 2" in outcome.err) == (2, True)
+    assert (outcome.code, told in outcome.err) == (2, True)
 
 
 def test_false_switches_a_setting_off_and_where_takes_any_spelling():
@@ -100,6 +103,7 @@ def test_a_factor_keeps_the_name_that_stands_for_its_table():
     assert designs(examinees="uniform", **factor("examinees.n", 7))[0].examinees.distribution == "uniform"
     assert designs(exposure="randomesque", **factor("exposure.top", 2))[0].exposure.rule == "randomesque"
     assert designs(bank="random", **factor("bank.items", 20))[0].bank.items == 20
+    assert designs(bank="bank.csv", **factor("bank.D", 1.7))[0].bank.file == "bank.csv"
 
 
 def test_leaving_a_setting_out_makes_no_table_for_it():
@@ -124,6 +128,12 @@ def test_changes_that_look_like_none_are_found():
     banks = (Bank.of(["1", "2"], [model] * 2, [[1, 0, 0, 1]] * 2) for model in ("2PL", "3PL"))
     assert found(*({"bank": {"file": bank}} for bank in banks))
     assert not found(*({"stopping": {"max_items": length}} for length in (8, 8.0)))
+    assert not found(*({"output": {"lengths": lengths}} for lengths in ([2, 5], [5, 2])))
+
+
+def test_minus_zero_draws_the_same_people():
+    first, second = (simulate(small_experiment(examinees={"n": 9, "low": low})) for low in (0, -0.0))
+    assert first["rmse"] == second["rmse"]
 
 
 @pytest.mark.parametrize(

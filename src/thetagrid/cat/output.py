@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -13,7 +13,7 @@ from thetagrid.cat.lanes import OCCUPIED, Lanes
 from thetagrid.cat.rig import Outline, Rig, Rule
 from thetagrid.layout import Variable
 from thetagrid.simulation.design import Output
-from thetagrid.simulation.settings import Count, SettingError
+from thetagrid.simulation.settings import SORTED, Count, SettingError
 
 
 def _measuring_with(metric: Callable[..., Any]) -> Callable[..., int]:
@@ -27,7 +27,7 @@ def _measuring_with(metric: Callable[..., Any]) -> Callable[..., int]:
 
 
 class CatOutput(Output, Rule):
-    lengths: tuple[Count, ...] = ()
+    lengths: Annotated[tuple[Count, ...], SORTED] = ()
     """Record the estimates at these test lengths too, along `length`. The longest test is always there."""
     metrics: dict[str, UserFunction] = Field(default_factory=dict)
     """Your own functions of (test), by name, such as { hit = "rules.py:hit" }. A cell stores their mean."""

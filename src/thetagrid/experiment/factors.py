@@ -11,6 +11,7 @@ import numpy as np
 from thetagrid.errors import suggest
 from thetagrid.layout import RESERVED_NAMES, label_array, label_text, positions
 from thetagrid.simulation.examinees import POPULATIONS
+from thetagrid.simulation.generators import bank_named
 from thetagrid.simulation.settings import SettingError
 
 Path = tuple[str, ...]
@@ -46,10 +47,10 @@ def leaves(table: Mapping[str, Any], above: Path = ()) -> Iterator[tuple[Path, A
 
 
 def _as_table(key: str, value: Any) -> Mapping[str, Any]:
-    """A table can be written as the bare name of its generator, distribution or rule."""
+    """A table can be written as the bare name of its file, generator, distribution or rule."""
     if isinstance(value, str):
-        naming = "generator" if key == "bank" else "distribution" if value.lower() in POPULATIONS else "rule"
-        return {naming: value}
+        naming = "distribution" if value.lower() in POPULATIONS else "rule"
+        return bank_named(value) if key == "bank" else {naming: value}
     return value if isinstance(value, Mapping) else {}
 
 
@@ -84,6 +85,8 @@ def _label(value: Any) -> Any:
 
 def _factor(name: str, table: Any) -> Factor:
     place = f"factors.{name}"
+    if "." in name:
+        raise SettingError(place, f'a factor needs a name of its own, with sets = "{name}" and its levels.')
     if not re.fullmatch(r"[^\W\d_][\w-]{0,63}", name):
         raise SettingError(
             place, "a factor's name starts with a letter and has only letters, digits, _ and -."
@@ -106,7 +109,9 @@ def _factor(name: str, table: Any) -> Factor:
         settings = [dict(leaves(bundle)) for _, bundle in named]
     else:
         raise SettingError(
-            f"{place}.sets", 'must name the setting that the levels go to, such as "stopping.se".'
+            f"{place}.sets",
+            'must name the setting that the levels go to, such as "stopping.se". '
+            "For several settings, leave it out and name the levels: short = { stopping.max_items = 10 }.",
         )
     spellings = [label_text(label) for label, _ in named]
     if len(set(spellings)) < len(spellings):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -65,7 +66,8 @@ def load_experiment(source: ExperimentLike, replications: int | None = None) -> 
         except UnicodeDecodeError:
             raise InputError(f"{name}: TOML files must be saved as UTF-8, and this one is not.") from None
         except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{name}: not valid TOML: {error}.") from None
+            hint = " Write a path with /, not \\." if re.match("Unescaped|Invalid hex", str(error)) else ""
+            raise InputError(f"{name}: not valid TOML: {error}.{hint}") from None
     if replications is not None:
         document["replications"] = replications
     return Experiment(document, inputs, name)

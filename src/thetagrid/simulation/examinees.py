@@ -17,7 +17,7 @@ from thetagrid.layout import label_text, positions
 from thetagrid.simulation import streams
 from thetagrid.simulation.distributions import DISTRIBUTIONS, Distribution
 from thetagrid.simulation.inputs import Inputs
-from thetagrid.simulation.settings import Count, SettingError, Settings, Theta, choose
+from thetagrid.simulation.settings import SORTED, Count, SettingError, Settings, Theta, choose
 
 MOST_EXAMINEES = 50_000_000
 _MOST_LEVELS = 1000
@@ -95,7 +95,7 @@ class GridExaminees(Examinees):
     """The same number of examinees at each level of θ."""
 
     distribution: str = "grid"
-    levels: Annotated[tuple[Theta, ...], Field(min_length=1, max_length=_MOST_LEVELS)]
+    levels: Annotated[tuple[Theta, ...], Field(min_length=1, max_length=_MOST_LEVELS), SORTED]
     """The values of θ."""
     per_level: Size = 100
     """Examinees at each."""
@@ -109,7 +109,7 @@ class GridExaminees(Examinees):
         return self
 
     def population(self, inputs: Inputs, seed: int, bank: Bank, prior: Prior) -> Population:
-        levels = np.sort(self.levels) + 0.0
+        levels = np.array(self.levels)
         return Population(
             size=len(levels) * self.per_level,
             abilities=lambda replications: np.tile(levels.repeat(self.per_level), (len(replications), 1)),

@@ -234,7 +234,17 @@ GENERATORS: dict[str, type[BankSource]] = {
 }
 
 
+def bank_named(name: str) -> dict[str, str]:
+    """The table that a bare name stands for."""
+    return {"file" if "." in name else "generator": name}
+
+
 def choose_bank(table: Any, generators: Mapping[str, type[BankSource]] = GENERATORS) -> Any:
+    table = bank_named(table) if isinstance(table, str) else table
+    if isinstance(table, Mapping) and {"file", "generator"} <= table.keys():
+        raise ValueError(
+            "has both a file and a generator. To compare them, state each in its own level only."
+        )
     if not isinstance(table, Mapping) or "generator" in table:
         return choose(table, "generator", generators)
     if "file" not in table and any(key in RandomBank.model_fields for key in table):

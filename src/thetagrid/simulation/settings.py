@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from thetagrid.errors import InputError, suggest
 from thetagrid.simulation.inputs import Inputs
@@ -23,7 +23,7 @@ class SettingError(InputError):
 def _number_only(value: Any) -> Any:
     if isinstance(value, bool | str):
         raise ValueError(f"must be a number, not {value!r}.")
-    return value
+    return value + 0.0 if isinstance(value, float) else value  # -0.0 would key other random numbers
 
 
 Number = Annotated[float, BeforeValidator(_number_only)]
@@ -32,6 +32,8 @@ Positive = Annotated[Number, Field(gt=0)]
 Count = Annotated[Integer, Field(ge=1)]
 Proportion = Annotated[Number, Field(gt=0, le=1)]
 Theta = Annotated[Number, Field(ge=-1000, le=1000)]
+# For lists whose order means nothing, so that reordering one is no change.
+SORTED = AfterValidator(lambda values: tuple(sorted(values)))
 
 
 class Settings(BaseModel):
@@ -46,6 +48,8 @@ class Settings(BaseModel):
     def _refuse_unknown_keys(cls, table: Any) -> Any:
         if isinstance(table, Mapping):
             for key in table:
+                if key in ("seed", "replications") and key not in cls.model_fields:
+                    raise SettingError(key, "no such setting here. It goes above the file's first [table].")
                 if key not in cls.model_fields:
                     raise SettingError(key, f"no such setting here. {suggest(key, cls.model_fields)}")
         return table
@@ -80,14 +84,16 @@ def choose(table: Any, key: str, choices: Mapping[str, type[Settings]], default:
         raise SettingError(key, f"is required. {suggest('', choices)}")
     if not isinstance(name, str) or name.lower() not in choices:
         raise SettingError(key, f"'{name}' is unknown. {suggest(name, choices)}")
-    for stray in (each for each in table if each != key and each not in choices[name.lower()].model_fields):
+    chosen = choices[name.lower()]
+    for stray in (each for each in table if each != key and each not in chosen.model_fields):
         if owners := [other for other, kind in choices.items() if stray in kind.model_fields]:
             raise SettingError(
                 stray,
                 f"no such setting where {key} is '{name}'; it goes with {' or '.join(owners[:3])}. "
-                f"To vary the {key}, use a factor of named levels that each hold their own settings.",
+                f"If a factor sets the {key}, give it named levels, each with its own settings. "
+                + suggest(stray, chosen.model_fields),
             )
-    return choices[name.lower()].model_validate({**table, key: name.lower()})
+    return chosen.model_validate({**table, key: name.lower()})
 
 
 def chosen_by(key: str, choices: Mapping[str, type[Settings]], default: str | None = None) -> BeforeValidator:
