@@ -2,9 +2,11 @@
 
 As under SLURM, the scheduler is in the driver's process and all traffic is under TLS. Results have the size
 of Study 1's. The workers share one other process, which also limits what this can show.
+`python -m benchmarks.scaling WORKERS SECONDS_TO_A_CELL` runs one case of your own.
 """
 
 import asyncio
+import logging
 import pickle
 import statistics
 import sys
@@ -27,7 +29,7 @@ from thetagrid.runner.tasks import Outcome, Piece, Workshop
 _STUDY1 = Path(__file__).parent.parent / "experiments/de-ayala-study1.toml"
 _SETTLING_SECONDS, _MEASURED_SECONDS = 15, 15
 # Workers, and seconds to a cell.
-_CASES = ((64, 0.001), (128, 0.001), (256, 0.001), (256, 0.02), (1024, 0.02))
+_CASES = ((32, 0.001), (64, 0.001), (256, 0.02))
 _QUIET = {
     "distributed.admin.system-monitor.interval": "1h",
     "distributed.admin.system-monitor.gil.enabled": False,
@@ -42,17 +44,19 @@ def _sleepers():
     asleep = set()
 
     def sleep(_packed, task, _isolated):
-        pieces = pickle.loads(task).pieces
-        sizes = [len(piece.replications) for piece in pieces]
+        (pieces, seconds_left), outcomes = pickle.loads(task), []
+        for (
+            condition,
+            replications,
+        ) in pieces:  # as a real worker does, it hands back what there is no time for
+            cells = min(len(replications), int(seconds_left / seconds_per_cell))
+            seconds_left -= (seconds := cells * seconds_per_cell)
+            outcomes.append(Outcome(Piece(condition, replications[:cells]), rows[:cells], "", seconds))
+            outcomes.append(Outcome(Piece(condition, replications[cells:])))
         asleep.add(threading.get_ident())
-        time.sleep(sum(sizes) * seconds_per_cell)
+        time.sleep(sum(outcome.seconds for outcome in outcomes))
         asleep.remove(threading.get_ident())
-        return pickle.dumps(
-            [
-                Outcome(piece, rows[:n], "", n * seconds_per_cell)
-                for piece, n in zip(pieces, sizes, strict=True)
-            ]
-        )
+        return pickle.dumps([outcome for outcome in outcomes if outcome.piece.replications])
 
     async def serve():
         loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -60,11 +64,11 @@ def _sleepers():
             await Worker(address, nthreads=1, security=security, memory_limit=0, **loopback)
         processes.send_reply(replies, "joined")
         await asyncio.sleep(_SETTLING_SECONDS)
-        samples, end = [], time.monotonic() + _MEASURED_SECONDS
+        samples, end, cpu = [], time.monotonic() + _MEASURED_SECONDS, time.process_time()
         while time.monotonic() < end:
             samples.append(len(asleep))
             await asyncio.sleep(0.05)
-        processes.send_reply(replies, statistics.fmean(samples))
+        processes.send_reply(replies, (statistics.fmean(samples), time.process_time() - cpu))
         await asyncio.Event().wait()
 
     remote.perform = sleep
@@ -87,14 +91,16 @@ def _measure(count, seconds_per_cell, rows):
             cells = int(
                 thetagrid.run(_STUDY1, Path(folder, "s.zarr"), client=client, **options)["done"].sum()
             )
-            busy, cpu = child.reply(), time.process_time() - cpu
+            (busy, their_cpu), cpu = child.reply(), time.process_time() - cpu
     what = f"{count} workers, {1000 * seconds_per_cell:g} ms to a cell: kept busy"
     report(
         what, f"{busy:.0f} (the driver: {cpu / seconds:.0%} of a core, {cells / cpu:,.0f} cells a CPU second)"
     )
+    report("  the process that holds the workers", f"{their_cpu / _MEASURED_SECONDS:.0%} of a core")
 
 
 def main():
+    logging.getLogger("thetagrid").setLevel(logging.ERROR)  # every run ends at its time limit
     study = load_experiment(_STUDY1)
     rows = Workshop(study, study.layout).attempt(Piece(0, range(1, 3001))).rows
     cases = [(int(sys.argv[1]), float(sys.argv[2]))] if sys.argv[1:] else _CASES
