@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import io
 import logging
 import os
 import pkgutil
@@ -46,7 +47,10 @@ def build_app() -> typer.Typer:
 
 
 def _tune_process() -> None:
-    """The libraries make a million lasting objects, which the collector need not visit again and again."""
+    # Tables hold θ, η² and users' labels, which the encoding of a Windows pipe or a C locale cannot.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    # The libraries make a million lasting objects, which the collector need not visit again and again.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     # Arrow's own allocator reserves a gigabyte of address space, which counts against a memory cap.
