@@ -59,7 +59,7 @@ def test_every_coding_gives_one_bank_that_reads_its_own_file(
         bank.parameters, fit(choices.astype(np.int8), model.upper(), KEYS).bank.parameters
     )
     expected = choices if model == "nrm" else np.where(choices < 0, -1, choices == KEYS)
-    np.testing.assert_array_equal(read_responses(file, bank, missing=[labels[-1]]).categories, expected)
+    np.testing.assert_array_equal(read_responses(file, bank).categories, expected)
     undeclared = cli("calibrate", file, "--model", model, "--key", key)
     assert undeclared.code == 2
     assert all(part in undeclared.err for part in ("item 'Q3'", f"'{labels[-1]}'", "--missing"))

@@ -71,7 +71,7 @@ def calibrate(
     raw = raw_answers(place, read, models, keys, options)
     method = estimation.Method(guessing_prior, slope_prior, latent == "estimated", max_cycles)
     fit = estimation.calibrate(raw.answers, models, method, standard_errors)
-    bank = _labelled(fit, raw)
+    bank = _labelled(fit, raw, missing)
     if out is not None:
         write_bank(bank, out)
     notes = ["; ".join(remarks) for remarks in findings(fit, raw.answers, raw.labels)]
@@ -86,8 +86,8 @@ def calibrate(
     return table
 
 
-def _labelled(fit: estimation.Fit, raw: RawAnswers) -> Bank:
-    """With the options and key by which the bank reads the responses that it came from."""
+def _labelled(fit: estimation.Fit, raw: RawAnswers, missing: Sequence[str]) -> Bank:
+    """With the options, key and missing codes by which the bank reads the responses that it came from."""
     options, keys = [], []
     for item in fit.rows:
         labels, key = raw.labels[item], raw.answers.keys[item]
@@ -97,7 +97,8 @@ def _labelled(fit: estimation.Fit, raw: RawAnswers) -> Bank:
         keys.append(labels[key] if key != NO_KEY and labels[key] in kept else "")
         is_native = not keys[-1] and kept == [str(category) for category in range(len(kept))]
         options.append("" if is_native else "|".join(kept))
-    columns = {"options": tuple(options), "key": tuple(keys)}
+    omitted = "|".join(part.strip() for code in np.ravel(missing) for part in str(code).split(","))
+    columns = {"options": tuple(options), "key": tuple(keys), "missing": (omitted,) * len(keys)}
     return replace(fit.bank, labels={name: texts for name, texts in columns.items() if any(texts)})
 
 

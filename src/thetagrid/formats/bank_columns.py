@@ -14,7 +14,7 @@ from thetagrid.formats.source import TableLike
 from thetagrid.formats.table import Table, read_table
 
 _IDS = ("id", "item", "item_id", "item id", "item.id", "itemid", "item_name", "item name", "name", "label")
-_LABELS = ("content", "module", "panel", "key", "enemies", "options")
+_LABELS = ("content", "module", "panel", "key", "enemies", "options", "missing")
 _SPELLED_OUT = {"discrimination": "a", "slope": "a", "difficulty": "b", "guessing": "c", "guess": "c"}
 _FIRST_PARAMETERS = (
     "a b c d g u a0 a1 b1 c0 c1 d1 par1 par.1 cats alphaj alpha1 betaj1 deltaj1 delta1 lambdaj items.a1"

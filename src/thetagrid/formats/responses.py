@@ -41,13 +41,16 @@ def read_responses(
     answers = read_answers(source, bank.ids)
     persons = len(answers.persons)
     check_size(answers.table, persons, len(bank))
-    is_missing = missing_test(missing, source)
+    is_missing, omitted = missing_test(missing, source), bank.listed("missing")
+    if coding == "from-0" and not len(missing) and "missing" in bank.labels:
+        _log.info(f"Codes for no answer, from the bank: {some(sorted(set().union(*omitted)))}.")
     categories = np.full((len(bank), persons), MISSING, dtype=np.int8)
     for item, position in _match_items(answers, bank).items():
         allowed = category_of_label(bank, item, coding)
+        known = dict.fromkeys(map(option_label, omitted[item]), MISSING) | allowed
         codes, labels = answers.coded(position)
         meanings = [
-            MISSING if is_missing(text) else allowed.get(option_label(text), _INVALID) for text in labels
+            MISSING if is_missing(text) else known.get(option_label(text), _INVALID) for text in labels
         ]
         categories[item] = np.array(meanings, dtype=np.int8)[codes]
         if _INVALID in meanings:
