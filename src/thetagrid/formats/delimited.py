@@ -145,6 +145,11 @@ def _regular_columns(body: pa.Buffer, separator: str, width: int) -> list[pa.Chu
     names = [str(column) for column in range(width)]
     # For plain text, Arrow would reserve the size of the whole file for every column.
     coded = pa.dictionary(pa.int32(), pa.string())
+    if body.size <= _BLOCK_BYTES:
+        # A short job can end while Arrow's reading thread still holds Python's bytes, and that aborts it.
+        copy = pa.BufferOutputStream()
+        copy.write(body)
+        body = copy.getvalue()
     try:
         batches = pyarrow.csv.open_csv(
             body,

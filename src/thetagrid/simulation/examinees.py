@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -40,14 +41,16 @@ class Population:
     def persons(self) -> np.ndarray:
         return np.arange(1, self.size + 1) if self.ids is None else self.ids.astype(object)
 
+    @cached_property
+    def _binned_range(self) -> np.ndarray:
+        (nodes, weights), tail = self.quadrature, (1 - _BINNED_SHARE) / 2
+        return np.quantile(nodes, [tail, 1 - tail], weights=weights, method="inverted_cdf")
+
     def theta_labels(self, bin_width: float) -> np.ndarray:
         """The levels, or the centres of bins. Everyone belongs to the nearest."""
-        nodes, weights = self.quadrature
         if self.discrete:
-            return nodes
-        tail = (1 - _BINNED_SHARE) / 2
-        ends = np.quantile(nodes, [tail, 1 - tail], weights=weights, method="inverted_cdf")
-        first, last = np.round(ends / bin_width)
+            return self.quadrature[0]
+        first, last = np.round(self._binned_range / bin_width)
         if last - first >= _MOST_LEVELS:
             raise SettingError("output.bin_width", f"makes more than {_MOST_LEVELS} bins of θ. Widen it.")
         return np.round(np.arange(first, last + 1) * bin_width, 10) + 0.0
