@@ -80,3 +80,9 @@ def test_the_compose_file_publishes_nothing_and_uses_tls():
         assert not {"ports", "network_mode", "user"} & service.keys()
         assert name == "keys" or "--tls-cert" in shlex.split(service["command"])
         assert name == "runner" or not any(re.search("results|study", each) for each in service["volumes"])
+
+
+def test_a_job_tells_its_workers_the_one_address_to_listen_on():
+    command = job_script(Slurm(), "job1", "tls://127.0.0.1:1", {}).split("dask_worker")[1]
+    arguments = subprocess.run(["sh", "-c", f"echo {command}"], text=True, capture_output=True).stdout
+    assert "--host 127.0.0.1 --no-dashboard" in arguments

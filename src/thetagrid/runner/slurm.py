@@ -34,8 +34,7 @@ _SECONDS_BETWEEN_ROUNDS = 10.0
 _COMMAND_SECONDS = 60.0
 _FRUITLESS_JOBS_BORNE = 3
 _PRINT_OWN_ADDRESS = (
-    "import sys, distributed.comm; print(distributed.comm.get_address_host("
-    "distributed.comm.get_local_address_for(sys.argv[1])))"
+    "import sys; from distributed import comm, utils; print(utils.get_ip(comm.get_address_host(sys.argv[1])))"
 )
 
 
