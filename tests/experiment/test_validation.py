@@ -213,3 +213,23 @@ def test_init_never_overwrites_an_edited_file(tmp_path, cli):
 def test_help_imports_nothing_heavy():
     code = "import sys, thetagrid.cli as c; c.build_app(); print(*{'numpy', 'rich'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
+
+
+def test_a_table_that_a_level_removes_stays_removed_under_other_factors():
+    factors = {
+        "control": {"levels": {"off": {"exposure": False}, "on": {}}},
+        "top": {"sets": "exposure.top", "levels": [3]},
+    }
+    experiment = load_experiment(small_experiment(exposure={"rule": "randomesque"}, factors=factors))
+    assert [condition.design.exposure.rule for condition in experiment.conditions] == ["none", "randomesque"]
+
+
+def test_a_finished_store_tells_false_from_zero(tmp_path):
+    def starting_at(theta):
+        return small_experiment(
+            scoring={"prior": {"mean": 1}}, factors={"f": {"levels": {"x": {"start.theta": theta}}}}
+        )
+
+    thetagrid.run(starting_at(False), tmp_path / "s.zarr")
+    with pytest.raises(InputError, match="different experiment"):
+        thetagrid.run(starting_at(0), tmp_path / "s.zarr")

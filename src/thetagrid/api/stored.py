@@ -117,7 +117,8 @@ def _refuse_changes(experiment: Experiment, snapshot: Snapshot) -> None:
 
 def _is_complete(experiment: Experiment, snapshot: Snapshot) -> bool:
     """Whether the store is this very experiment, finished. Then no condition needs validating again."""
-    same = json.loads(snapshot.attributes["experiment"]) == {"replications": 1} | _stored_form(experiment)
+    documents = json.loads(snapshot.attributes["experiment"]), {"replications": 1} | _stored_form(experiment)
+    same = len({json.dumps(each, sort_keys=True) for each in documents}) == 1  # in Python, False == 0
     if not same or snapshot.attributes["thetagrid_numerics"] != NUMERICS or snapshot.missing().any():
         return False
     files = snapshot.input_files()

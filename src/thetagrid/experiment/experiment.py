@@ -127,16 +127,17 @@ class Experiment:
             table = {"kind": "cat"} | {k: v for k, v in self.document.items() if k not in Header.model_fields}
             chosen = zip(self.factors, self._positions(number), strict=True)
             settings = [pair for factor, position in chosen for pair in factor.settings[position].items()]
-            # A whole table is replaced before another factor sets a key inside it.
-            for path, value in sorted(settings, key=lambda pair: len(pair[0])):
+            # A whole table is replaced before another factor sets a key inside it, and removed after.
+            for path, value in sorted(settings, key=lambda pair: (pair[1] is False, len(pair[0]))):
                 table = with_setting(table, path, value)
             with self.locate(number):
                 kind = design_class(table["kind"])
                 for key in table.keys() - kind.model_fields.keys():
                     valid = [*Header.model_fields, *kind.model_fields]
-                    raise SettingError(
-                        key, f"no such setting in a {table['kind']} design. {suggest(key, valid)}"
-                    )
+                    cause = f"no such setting in a {table['kind']} design. {suggest(key, valid)}"
+                    if any(path == ("kind",) for path, _ in settings):
+                        cause += f" To leave it out of this level, give the level `{key} = false`."
+                    raise SettingError(key, cause)
                 self._conditions[number] = Condition(self.levels(number), kind.model_validate(table))
         return self._conditions[number]
 
