@@ -16,7 +16,6 @@ def awkward_cases(bank):
     copies = bank.take(np.tile(np.arange(10), 30))
     return {
         "the default, accurate grid": {},
-        "a fresh bank in each replication": bank_with(fresh=True),
         "50 examinees to a cell": {"examinees": {"n": 50}},
         "a million examinees to a cell": {"examinees": {"n": 1_000_000}},
         "10,000 items": bank_with(items=10_000),
@@ -27,6 +26,18 @@ def awkward_cases(bank):
         "stopping at an SE of 0.3": {"stopping": {"se": 0.3, "max_items": 30}},
         "abilities far from the bank": {"examinees": {"mean": 3, "sd": 2}},
     }
+
+
+def fresh_banks(headline):
+    rate = our_rate(DEFAULT_GRID | bank_with(fresh=True))
+    whole = rate.nanoseconds_per_item / headline.nanoseconds_per_item
+    testing = whole * (1 - rate.set_up * rate.examinees / 1000)
+    report(
+        "a fresh bank in each replication",
+        f"{testing:.1f}×, after {rate.set_up * 1e3:.1f} ms a bank",
+        "at most 5",
+    )
+    report("  with that set-up, at 1,000 examinees to a bank", f"{whole:.1f}×")
 
 
 def calibration_in_the_loop(headline):
@@ -64,6 +75,7 @@ def main():
         rate = our_rate(DEFAULT_GRID | tables)
         ratio = rate.nanoseconds_per_item / headline.nanoseconds_per_item
         report(name, f"{ratio:.1f}×, after {rate.set_up * 1e3:.0f} ms of set-up", "at most 5")
+    fresh_banks(headline)
     calibration_in_the_loop(headline)
 
 

@@ -19,7 +19,7 @@ HEADLINE = {
 class Rate(NamedTuple):
     examinees: float  # per CPU second
     nanoseconds_per_item: float
-    set_up: float  # seconds, once for a condition
+    set_up: float  # seconds, once for each bank
     bank: Bank
 
 
@@ -38,6 +38,8 @@ def our_rate(tables=None, seconds=0.3):
     set_up = time.process_time() - start
     lengths = simulator.simulate(range(2, 3))["mean_items"]
     cells, first = max(int(seconds / (time.process_time() - start - set_up)), 1), [3]
+    if simulator.pools.varies:
+        set_up = cpu_seconds(lambda: simulator.rig(2), repeats=9)
 
     def simulate():
         """New replications each time, so that nothing is served from a cache."""

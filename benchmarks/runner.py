@@ -10,12 +10,11 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from benchmarks.timing import THETAGRID, cpu_seconds, process, report
+from benchmarks.timing import THETAGRID, cpu_seconds, import_seconds, process, report
 from thetagrid.experiment.loading import load_experiment
 
 _EXPERIMENTS = Path(__file__).parent.parent / "experiments"
 _STUDY1 = _EXPERIMENTS / "de-ayala-study1.toml"
-_DEPENDENCIES = "numpy, scipy.special, numba, pandas, xarray, zarr, distributed, pydantic, typer"
 _TINY = """
 bank = {{ generator = "random", items = 20 }}
 examinees.n = 10
@@ -40,7 +39,7 @@ def _kernel_seconds():
 
 
 def small():
-    imports = process(sys.executable, "-c", f"import {_DEPENDENCIES}", repeats=5).wall
+    imports = import_seconds()
     run = _fresh_run(_EXPERIMENTS / "starter.toml", repeats=5).wall
     report("A later run of the starter, over importing our dependencies", f"{run / imports:.2f}", "2 at most")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from thetagrid.cat.lanes import ACTIVE, CHOOSING, FIRST_PERSON, NO_ITEM, OCCUPIED, POOL, STEP, Lanes, active
-from thetagrid.compiled import inline, kernel, paste, unsigned
+from thetagrid.compiled import inline, paste, unsigned
 from thetagrid.compiled.steps import Step, addresses, call
 from thetagrid.simulation import streams
 
@@ -81,7 +81,7 @@ class Program:
             opening_pick=addresses(self.opening_pick),
             opening_advance=addresses(self.answer + self.opening_estimate),
         )
-        _administer(lanes, cohort, limits, results, calls)
+        Step(_administer, lanes, cohort, limits, results, calls).run()
 
 
 @inline
@@ -144,8 +144,8 @@ def _choose(lanes: Lanes, calls: _Calls) -> int:
     return stuck
 
 
-@kernel
-def _administer(lanes: Lanes, cohort: Cohort, limits: Limits, results: Results, calls: _Calls) -> None:
+@inline
+def _administer(lanes: Lanes, cohort: Cohort, limits: Limits, results: Results, calls: _Calls) -> int:
     counts = lanes.counts
     for first in range(0, cohort.theta.size, len(lanes.active)):
         _admit(lanes, cohort, first)
@@ -165,3 +165,4 @@ def _administer(lanes: Lanes, cohort: Cohort, limits: Limits, results: Results, 
         _retire(lanes)
         call(calls.finish)
         _record(lanes, limits.recorded, results)
+    return 0

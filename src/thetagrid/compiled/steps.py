@@ -36,6 +36,10 @@ class Step:
                     _entry_points[key] = _compile(function, numba.typeof(arguments), keep)
         self.addresses = (_entry_points[key][0], self._memory.ctypes.data)
 
+    def run(self) -> int:
+        """Call it from Python. This compiles quicker than a kernel that must unpack many arrays."""
+        return _run(addresses([self]))
+
 
 def addresses(steps: Iterable[Step]) -> np.ndarray:
     """What `call` takes. Valid while the steps are alive."""
@@ -93,3 +97,8 @@ def call(steps: np.ndarray) -> int:
     for step in range(len(steps)):
         total += _call(steps[step, 0], steps[step, 1])
     return total
+
+
+@kernel
+def _run(steps: np.ndarray) -> int:
+    return call(steps)

@@ -197,7 +197,11 @@ class ReplayedExaminees(Examinees):
 
 POPULATIONS: Mapping[str, type[Examinees]] = {
     **{
-        name: create_model(f"{shape.__name__}Examinees", __base__=(SampledExaminees, shape))  # type: ignore[arg-type]
+        name: create_model(
+            f"{shape.__name__}Examinees",
+            __base__=(SampledExaminees, shape),  # type: ignore[arg-type]
+            __cls_kwargs__={"use_attribute_docstrings": False},  # the search for their source is slow
+        )
         for name, shape in DISTRIBUTIONS.items()
     },
     "grid": GridExaminees,

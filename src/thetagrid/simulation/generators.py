@@ -1,5 +1,6 @@
 """Banks that are generated, and the choice among all sources of banks."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
@@ -129,28 +130,27 @@ class PeakInformationBank(BankSource):
     """Crossing points run evenly from this far below the location to this far above."""
 
     def make(self, inputs: Inputs, seed: int, replication: int) -> Bank:
-        offsets = (
-            np.linspace(-self.spread, self.spread, self.categories - 1)
-            if self.categories > 2
-            else np.zeros(1)
-        )
+        steps = self.categories - 1
+        offsets = tuple(np.linspace(-self.spread, self.spread, steps)) if steps > 1 else (0.0,)
         crossings = np.repeat(self.locations, self.copies)[:, None] + offsets
-        return self._bank(np.full(len(crossings), self._slope(offsets)), crossings)
+        return _nominal_bank(np.full(len(crossings), _slope_for(self.peak, offsets)), crossings)
 
-    @staticmethod
-    def _bank(slope: np.ndarray, crossings: np.ndarray) -> Bank:
-        return Bank.of(item_ids(len(slope)), ["NRM"] * len(slope), ordered_nominal(slope, crossings))
 
-    def _slope(self, offsets: np.ndarray) -> float:
-        from scipy.optimize import brentq
+def _nominal_bank(slope: np.ndarray, crossings: np.ndarray) -> Bank:
+    return Bank.of(item_ids(len(slope)), ["NRM"] * len(slope), ordered_nominal(slope, crossings))
 
-        def excess(slope: float) -> float:
-            return self._bank(np.array([slope]), offsets[None]).peak_information()[0][0] - self.peak
 
-        # Information is a variance of slopes: at least gap²/4 at a crossing, and at most range²/4.
-        widest = 2 * math.sqrt(self.peak)
-        # Rounded, so that the last digits of a platform's exp() cannot change the bank.
-        return round(brentq(excess, widest / self.categories, widest * 1.01, xtol=1e-13), 10)
+@functools.lru_cache(1024)
+def _slope_for(peak: float, crossings: tuple[float, ...]) -> float:
+    from scipy.optimize import brentq
+
+    def excess(slope: float) -> float:
+        return _nominal_bank(np.array([slope]), np.array([crossings])).peak_information()[0][0] - peak
+
+    # Information is a variance of slopes: at least gap²/4 at a crossing, and at most range²/4.
+    widest = 2 * math.sqrt(peak)
+    # Rounded, so that the last digits of a platform's exp() cannot change the bank.
+    return round(brentq(excess, widest / (len(crossings) + 1), widest * 1.01, xtol=1e-13), 10)
 
 
 class FactorBank(BankSource):
