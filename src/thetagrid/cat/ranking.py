@@ -152,20 +152,24 @@ def locate(ranking: Ranking, group: int, theta: float) -> tuple[int, float]:
 
 
 @inline
-def window_by_marks(ranking: Ranking, row: int, taken: np.ndarray) -> tuple[int, np.uint64]:
+def _untaken(marks: np.ndarray, start: int, taken: np.ndarray) -> np.uint64:
+    candidates = load(marks, start)
+    distance = one = splat(np.uint16(1))
+    for place in range(len(taken)):
+        distance = minimum(distance, candidates ^ splat(np.uint16(taken[place])))
+    return at_least(distance, one)
+
+
+@inline
+def window_by_marks(ranking: Ranking, row: int, taken: np.ndarray, exact: int) -> tuple[int, np.uint64]:
     """The first rank that may have an item left, and a bit for each from there that may.
 
-    This looks only at the `taken` items, which are all blocked, and has no branch to mispredict.
+    This looks only at the `taken` items, which are all blocked, and has no branch to mispredict. Unless
+    `exact`, it spares the later ranks while a short test can hardly have reached them.
     """
-    early, late = load(ranking.mark[row], 0), load(ranking.mark[row], _MARKED // 2)
-    early_distance = late_distance = one = splat(np.uint16(1))
-    for place in range(len(taken)):
-        item = splat(np.uint16(taken[place]))
-        early_distance, late_distance = (
-            minimum(early_distance, early ^ item),
-            minimum(late_distance, late ^ item),
-        )
-    ranks = at_least(early_distance, one) | at_least(late_distance, one) << np.uint64(_MARKED // 2)
+    marks, half = ranking.mark[row], unsigned(_MARKED // 2)
+    late = _untaken(marks, half, taken) if exact or len(taken) >= half else ~np.uint64(0)
+    ranks = _untaken(marks, unsigned(0), taken) | late << np.uint64(half)
     first = min(lowest_bit(ranks), np.uint64(_MARKED - WINDOW))
     return unsigned(first), ranks >> first
 

@@ -28,7 +28,6 @@ BANK_USE = (
     Variable("stop_reason", "Share of tests that stopped for this reason", ("reason",)),
     *exposure.VARIABLES,
 )
-_LANES = 48
 _EXAMINEES_PER_BLOCK = 20_000
 _EXAMINEES_FOR_A_BOOK = 25_000
 # A bank that serves every replication is worth tables for this many items given.
@@ -75,7 +74,7 @@ class CatSimulator:
 
     def _assemble(self, replication: int) -> Rig:
         design, pool, notes = self.design, self.pools.draw(replication), self.design.notes
-        width = 1 if design.exposure.sequential else _LANES
+        width = 1 if design.exposure.sequential else design.selection.lanes
         lanes = new_lanes(width, len(pool.bank), self.test.longest, len(notes))
         in_a_cell = self.population.size * min(self.test.longest, 100)
         rig = Rig(

@@ -17,6 +17,8 @@ class Selection(Rule):
     rule: str = "max-info"
     # Roughly, for planning: the seconds that one choice takes for each item in the bank.
     seconds_per_candidate: ClassVar[float] = 0.0
+    # Tests in progress at once. A full search is quickest if their posteriors fit the nearest cache.
+    lanes: ClassVar[int] = 48
 
 
 @inline

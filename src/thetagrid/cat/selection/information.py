@@ -71,7 +71,9 @@ class _Search(NamedTuple):
 
 # Each stage has its own loop over the lanes: the processor overlaps short bodies, but not a long one.
 @inline
-def _find_windows(lanes: Lanes, groups: Groups, table: Ranking, at: float, walk: int, search: _Search) -> int:
+def _find_windows(
+    lanes: Lanes, groups: Groups, table: Ranking, at: float, walk: int, exact: int, search: _Search
+) -> int:
     step, theta = lanes.counts[STEP], lanes.theta[lanes.counts[STEP]]
     for lane in choosing(lanes):
         search.theta[lane] = theta[lane] if math.isnan(at) else at
@@ -84,7 +86,7 @@ def _find_windows(lanes: Lanes, groups: Groups, table: Ranking, at: float, walk:
     else:
         for lane in choosing(lanes):
             taken = lanes.given[lane][: unsigned(step + lanes.passed[lane])]
-            search.first[lane], search.ranks[lane] = window_by_marks(table, search.row[lane], taken)
+            search.first[lane], search.ranks[lane] = window_by_marks(table, search.row[lane], taken, exact)
     return 0
 
 
@@ -138,7 +140,7 @@ def best_of_groups(
             continue
         row, within = locate(table, group, theta)
         if marks_serve(table, len(taken)):
-            first, ranks = window_by_marks(table, row, taken)
+            first, ranks = window_by_marks(table, row, taken, 0)
         else:
             first, ranks = window_by_walking(table, row, blocked)
         winner = clear_winner(table, row, within, first, ranks)
@@ -168,6 +170,7 @@ class MaxInformation(Selection):
 
     at: Theta | None = None
     """Use this θ, such as a pass mark, in place of the estimate."""
+    lanes = 192
 
     def install(self, rig: Rig) -> None:
         lanes, table, steps = rig.lanes, ranking(rig), rig.program.pick
@@ -177,7 +180,8 @@ class MaxInformation(Selection):
             return
         kinds = (float, np.uint32, float, np.uint32, np.uint64, np.uint32)
         search = _Search(*(np.zeros(rig.width, kind) for kind in kinds))
-        steps.append(Step(_find_windows, lanes, rig.groups, table, at, int(rig.blocks_unseen_items), search))
+        walk, exact = int(rig.blocks_unseen_items), int(rig.passes_over)
+        steps.append(Step(_find_windows, lanes, rig.groups, table, at, walk, exact, search))
         if rig.passes_over and not len(table.copies.word):
             steps.append(Step(_find_runners_up, lanes, table, search, np.zeros(2 * WINDOW, np.float32)))
         else:

@@ -43,17 +43,18 @@ def _weighted_divergence(
     work: np.ndarray,
     scores: np.ndarray,
 ) -> int:
+    """`work` is by lane. Separate loops let the processor overlap the lanes' logarithms and sums."""
     theta = lanes.theta[lanes.counts[STEP]]
     for item in range(scores.shape[1]):
         for lane in active(lanes):
-            models.evaluate(items, item, theta[lane], False, work)
-            divergence = 0.0
-            for k in range(items.categories[item]):
-                if work[k, 0] > 0.0:
-                    divergence += work[k, 0] * (
-                        math.log(work[k, 0]) - _mean_of(log_probability[item, k], weighting, lane)
-                    )
-            scores[lane, item] = divergence
+            models.evaluate(items, item, theta[lane], False, work[lane])
+            scores[lane, item] = 0.0
+        for k in range(items.categories[item]):
+            for lane in active(lanes):
+                work[lane, k, 1] = math.log(max(work[lane, k, 0], 1e-300))
+            for lane in active(lanes):
+                mean_log = _mean_of(log_probability[item, k], weighting, lane)
+                scores[lane, item] += work[lane, k, 0] * (work[lane, k, 1] - mean_log)
     return 0
 
 
@@ -89,9 +90,8 @@ class KullbackLeibler(LikelihoodInformation):
     def scorer(self, rig: Rig, scores: np.ndarray) -> Step:
         weighting, items = self.weighting(rig), rig.bank.items
         log_probability = aligned(curves.log_probabilities(items, weighting.table.nodes))
-        return Step(
-            _weighted_divergence, rig.lanes, weighting, items, log_probability, workspace(items), scores
-        )
+        work = np.tile(workspace(items), (rig.width, 1, 1))
+        return Step(_weighted_divergence, rig.lanes, weighting, items, log_probability, work, scores)
 
 
 class PosteriorKullbackLeibler(KullbackLeibler, PosteriorInformation):
