@@ -42,7 +42,8 @@ class Column(NamedTuple):
 def render(table: pd.DataFrame, format: str = "table", title: str = "", note: str = "") -> str:
     """CSV and JSON hold the data alone, at full precision. The other formats round, and show the title."""
     if format == "csv":
-        return spreadsheet_safe(table).to_csv(index=False, lineterminator="\n")
+        # As objects, floats are written by Python's repr: the same text as numpy's, but quicker.
+        return spreadsheet_safe(table).astype(object).to_csv(index=False, lineterminator="\n")
     if format == "json":
         names = [str(name) for name in table.columns]
         rows = [dict(zip(names, map(_json_value, row), strict=True)) for row in table.itertuples(index=False)]

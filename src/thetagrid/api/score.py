@@ -1,7 +1,9 @@
 """Abilities from recorded responses."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ _GRID_FIELDS = ("low", "high", "points", "rule")
 _DEFAULT_RANGE = (-4.0, 4.0)
 # Up to this many answers, the grid, and so a person's score, does not depend on who else is in the file.
 _USUAL_ANSWERS = 300
+_ANSWERS_PER_TASK = 500_000
 _BYTES_PER_TABULATED_VALUE = 32
 
 
@@ -62,7 +65,10 @@ def score(
     if estimator == "eap" and range is not None and isinstance(belief, NormalPrior):
         raise InputError("eap is not bounded by a range. State a --grid, or say --prior uniform.")
     items = read_bank(bank, D=D, layout=layout, model=model)
-    persons, categories = read_responses(responses, items, missing=missing, coding=coding)
+    with ThreadPoolExecutor(1) as beside:
+        # numba takes as long to start as a large file takes to parse, and parsing frees the GIL.
+        beside.submit(items.information, 0.0)
+        persons, categories = read_responses(responses, items, missing=missing, coding=coding)
     answered = categories != MISSING
     counts, used = np.count_nonzero(answered, axis=1), np.flatnonzero(answered.any(axis=0))
     if silent := np.count_nonzero(counts == 0):
@@ -72,12 +78,22 @@ def score(
     if 0 < len(used) < len(items):
         items, categories = items.take(used), categories[:, used]
     if nodes is None:
-        theta, se = modes.modes(items, categories, modes.objective(items, estimator, belief, *bounds))
+        goal = modes.objective(items, estimator, belief, *bounds)
+        theta, se = _on_all_cores(lambda part: modes.modes(items, part, goal), categories)
     else:
         values = len(items) * int(items.categories.max()) * len(nodes.nodes)
         limits.require_memory("scoring", values * _BYTES_PER_TABULATED_VALUE)
         theta, se = eap(items, categories, nodes)
     return pd.DataFrame({"person": persons, "theta": theta, "se": se})
+
+
+def _on_all_cores(
+    estimate: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], responses: np.ndarray
+) -> np.ndarray:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return np.hstack(
+            [*pool.map(estimate, np.array_split(responses, responses.size // _ANSWERS_PER_TASK + 1))]
+        )
 
 
 def _checked(

@@ -39,7 +39,19 @@ def _known_model(name: str) -> str:
     return name.upper()
 
 
-class RandomBank(BankSource):
+class _DrawnBank(BankSource):
+    fresh: bool = False
+    """Draw a new bank in each replication."""
+
+    @property
+    def varies(self) -> bool:
+        return self.fresh
+
+    def _key(self, seed: int, replication: int) -> np.ndarray:
+        return streams.branch(streams.stream(seed, "bank", self.stated()), np.array([replication]))
+
+
+class RandomBank(_DrawnBank):
     """Parameters drawn from stated distributions. Each is a number, or a table as under Distributions."""
 
     generator: str = "random"
@@ -63,8 +75,6 @@ class RandomBank(BankSource):
     """Multiplies the slopes, such as 1.7 when `a` is on the normal metric."""
     content: dict[str, Positive] = Field(default_factory=dict)
     """Content areas and their relative sizes."""
-    fresh: bool = False
-    """Draw a new bank in each replication."""
 
     @model_validator(mode="after")
     def _possible_parameters(self) -> Self:
@@ -78,12 +88,8 @@ class RandomBank(BankSource):
             raise SettingError("steps", "cannot be constant, because graded thresholds must differ.")
         return self
 
-    @property
-    def varies(self) -> bool:
-        return self.fresh
-
     def make(self, inputs: Inputs, seed: int, replication: int) -> Bank:
-        key = streams.branch(streams.stream(seed, "bank", self.stated()), np.array([replication]))
+        key = self._key(seed, replication)
 
         def drawn(name: str, columns: int = 1) -> np.ndarray:
             counters = np.arange(self.items * columns).reshape(self.items, columns)
@@ -153,7 +159,7 @@ def _slope_for(peak: float, crossings: tuple[float, ...]) -> float:
     return round(brentq(excess, widest / (len(crossings) + 1), widest * 1.01, xtol=1e-13), 10)
 
 
-class FactorBank(BankSource):
+class FactorBank(_DrawnBank):
     """De Ayala's Study 2 items: z = λθ + √(1 - λ²)·e is cut into categories, and the top one is the key.
 
     They only generate answers, so the experiment needs a `[calibration]` table.
@@ -167,8 +173,6 @@ class FactorBank(BankSource):
     """The z above which an answer is right."""
     gaps: Annotated[tuple[Positive, ...], Field(max_length=98)] = (0.5, 0.5)
     """From each cut point to the next below. An item has two categories more than gaps."""
-    fresh: bool = False
-    """Draw a new bank in each replication."""
 
     @model_validator(mode="after")
     def _possible_loadings(self) -> Self:
@@ -177,12 +181,8 @@ class FactorBank(BankSource):
             raise SettingError("loading", "must stay between 0 and 1. Bound it with low and high.")
         return self
 
-    @property
-    def varies(self) -> bool:
-        return self.fresh
-
     def make(self, inputs: Inputs, seed: int, replication: int) -> Bank:
-        key = streams.branch(streams.stream(seed, "bank", self.stated()), np.array([replication]))
+        key = self._key(seed, replication)
         first, second = streams.uniform(key, np.arange(2 * self.items).reshape(2, -1, 1))
         loading, cuts = self.loading.draw(first), self.top_cut.draw(second) - np.cumsum([0, *self.gaps])[::-1]
         parameters = np.hstack([loading / np.sqrt(1 - loading**2), cuts / loading])
