@@ -24,6 +24,8 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 PACKAGE = Path(__file__).parent.parent
+# Whole packages count, since kernels also take in constants and tuples from files that compile nothing.
+_COMPILED_PACKAGES = ("compiled", "irt", "simulation", "cat", "mst")
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # An index of this type is spared numba's check for negative ones.
 unsigned = cast(Callable[[Any], int], np.uint32)
@@ -35,8 +37,8 @@ def _cache_folder() -> str:
 
     numba checks only a function's own file, so it would keep code whose callee has changed.
     """
-    sources = (path.read_bytes() for path in sorted(PACKAGE.rglob("*.py")))
-    digest = hashlib.sha256(b"".join(text for text in sources if b"thetagrid.compiled" in text))
+    sources = (path for name in _COMPILED_PACKAGES for path in sorted((PACKAGE / name).rglob("*.py")))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
     root = os.environ.get("THETAGRID_CACHE") or platformdirs.user_cache_dir("thetagrid")
     folder = Path(root, digest.hexdigest()[:16])
     try:
