@@ -118,15 +118,6 @@ def _block_enemies(lanes: Lanes, starts: np.ndarray, enemies: np.ndarray) -> int
     return 0
 
 
-def enemy_pairs(bank: Bank) -> np.ndarray:
-    """Sorted rows of (item, enemy), each pair both ways round."""
-    row_of = {id: row for row, id in enumerate(bank.ids)}
-    named = [
-        (row, row_of[id]) for row, ids in enumerate(bank.listed("enemies")) for id in ids if id in row_of
-    ]
-    return np.unique(np.array([*named, *(pair[::-1] for pair in named)], np.int64).reshape(-1, 2), axis=0)
-
-
 class Content(Rule):
     """No balancing."""
 
@@ -152,7 +143,8 @@ class Content(Rule):
     def install(self, rig: Rig) -> None:
         if not self.ignore_enemies and "enemies" in rig.bank.labels:
             rig.blocks_unseen_items = True
-            pairs = enemy_pairs(rig.bank)
+            once = rig.bank.enemy_pairs()
+            pairs = np.unique(np.vstack([once, once[:, ::-1]]), axis=0)
             starts = np.searchsorted(pairs[:, 0], np.arange(len(rig.bank) + 1))
             rig.program.answer.append(Step(_block_enemies, rig.lanes, starts, pairs[:, 1].copy()))
 

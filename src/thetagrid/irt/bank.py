@@ -137,6 +137,17 @@ class Bank:
         cells = self.labels.get(column, ("",) * len(self))
         return [[value.strip() for value in cell.split("|") if value.strip()] for cell in cells]
 
+    def enemy_pairs(self) -> np.ndarray:
+        """Sorted rows of two items' positions, the lower first, of which one lists the other as an enemy."""
+        row_of = {id: row for row, id in enumerate(self.ids)}
+        pairs = {
+            (min(row, row_of[id]), max(row, row_of[id]))
+            for row, ids in enumerate(self.listed("enemies"))
+            for id in ids
+            if row_of.get(id, row) != row
+        }
+        return np.array(sorted(pairs), dtype=np.int64).reshape(-1, 2)
+
     def information_bend(self) -> np.ndarray:
         """How far below 0, and how far above, the second derivative of each item's log information can be."""
         return _by_family(self.items, lambda family: family.information_bend)

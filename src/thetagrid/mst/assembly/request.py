@@ -95,13 +95,6 @@ class Assembly(Shape):
             information.append(bank.information(theta))
             best = np.sort(information[-1], axis=0)[-length:].sum(axis=0)
             targets.append(np.maximum(best, 1e-9) if wanted is None else wanted)
-        row = {name: position for position, name in enumerate(bank.ids)}
-        enemies = {
-            (min(item, row[name]), max(item, row[name]))
-            for item, names in enumerate(bank.listed("enemies"))
-            for name in names
-            if row.get(name, item) != item
-        }
         return Problem(
             stage_of=np.repeat(np.arange(len(self.structure)), [len(stage) for stage in self.structure]),
             version_at=self.version_at(),
@@ -111,7 +104,7 @@ class Assembly(Shape):
             tolerances=[self.tolerance if name in self.targets else None for name in self.slots],
             areas=self._areas(bank),
             counts=self._counts(),
-            enemies=np.array(sorted(enemies), dtype=np.int64).reshape(-1, 2),
+            enemies=bank.enemy_pairs(),
             max_uses=self.max_uses,
             max_shared=self.max_shared,
         )
