@@ -1,5 +1,6 @@
 """The most that an input file may hold."""
 
+import math
 from pathlib import Path
 
 import psutil
@@ -23,15 +24,20 @@ def require_within(place: str, count: int, most: int, what: str) -> None:
         raise InputError(f"{place}: {count:,} {what}, and the limit is {most:,}.")
 
 
-def free_memory() -> int:
+def room_in_process() -> float:
+    """Under `ulimit`, on systems that have it."""
+    process, room = psutil.Process(), math.inf
+    for limit, taken in (("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")) if hasattr(process, "rlimit") else ():
+        if (most := process.rlimit(getattr(psutil, limit))[0]) != psutil.RLIM_INFINITY:
+            room = min(room, most - getattr(process.memory_info(), taken, 0))
+    return room
+
+
+def free_memory() -> float:
     """The bytes that this process may still use, under the machine's, a container's and its own limit."""
-    process = psutil.Process()
-    used = process.memory_info()
-    limits = [psutil.virtual_memory().available]
+    limits = [psutil.virtual_memory().available, room_in_process()]
     if _CONTAINER_MEMORY.exists() and (text := _CONTAINER_MEMORY.read_text().strip()).isdigit():
-        limits.append(int(text) - used.rss)
-    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-        limits.append(cap - used.vms)
+        limits.append(int(text) - psutil.Process().memory_info().rss)
     return max(min(limits), 0)
 
 

@@ -12,6 +12,7 @@ from dask.system import CPU_COUNT
 
 from thetagrid.errors import InputError
 from thetagrid.experiment.experiment import Experiment, describe
+from thetagrid.formats.limits import room_in_process
 from thetagrid.runner.tasks import Piece, Workshop
 from thetagrid.store.arrays import compress
 from thetagrid.store.columns import columns_of
@@ -40,15 +41,6 @@ def _free_memory(needed: float) -> float:
     return min(free, MEMORY_LIMIT - psutil.Process().memory_info().rss)
 
 
-def _room_in_process() -> float:
-    """Under `ulimit`, on systems that have it."""
-    process, room = psutil.Process(), np.inf
-    for limit, taken in (("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")) if hasattr(process, "rlimit") else ():
-        if (most := process.rlimit(getattr(psutil, limit))[0]) != psutil.RLIM_INFINITY:
-            room = min(room, most - getattr(process.memory_info(), taken, 0))
-    return room
-
-
 def _hungriest(experiment: Experiment) -> tuple[int, float]:
     """The condition whose cells take the most memory, and how much."""
     needs = [c.design.bytes_to_simulate(experiment.inputs, experiment.seed) for c in experiment.conditions]
@@ -58,7 +50,7 @@ def _hungriest(experiment: Experiment) -> tuple[int, float]:
 
 def require_memory(experiment: Experiment) -> None:
     condition, needed = _hungriest(experiment)
-    if needed > (free := min(_free_memory(needed), _room_in_process())):
+    if needed > (free := min(_free_memory(needed), room_in_process())):
         with experiment.locate(condition):
             raise InputError(
                 f"one cell needs about {_size(needed)} of memory, and {_size(max(free, 0))} is free. "
@@ -71,7 +63,7 @@ def workers_that_fit(experiment: Experiment, asked: int | None) -> int:
     cell = _hungriest(experiment)[1]
     each, count = cell + _BYTES_PER_IDLE_WORKER, asked or CPU_COUNT
     # Unless workers were asked for, they may be threads, which share this process's limits.
-    free = min(_free_memory(cell * count), np.inf if asked else _room_in_process())
+    free = min(_free_memory(cell * count), np.inf if asked else room_in_process())
     fitting = max(int(free // each), 1)
     if asked and asked > fitting:
         raise InputError(
