@@ -4,7 +4,7 @@ import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -76,20 +76,17 @@ def mapper_for(store: StoreLike, scheduler: Scheduler, cluster: ClusterKeys) -> 
         yield _mapper_on(scheduler, store)
 
 
-@contextmanager
-def _joined(options: Mapping[str, Any]) -> Iterator["Client"]:
+def _joined(options: Mapping[str, Any]) -> AbstractContextManager["Client"]:
     from thetagrid.experiment.cluster import Cluster
     from thetagrid.experiment.problems import located
-    from thetagrid.runner.cluster import cluster_for
+    from thetagrid.runner.cluster import joined
     from thetagrid.runner.stopping import Stop
 
     with located("the options"):
         settings = Cluster().overridden(Path(), options)
     if not settings.joins:
         raise InputError("An analysis starts no cluster of its own. Give a scheduler, or a scheduler's file.")
-    no_sweep: Any = None  # only a cluster that is started needs one
-    with cluster_for(settings, 0, no_sweep, Stop()) as (client, _):
-        yield client
+    return joined(settings, Stop())
 
 
 def _mapper_on(client: "Client", store: StoreLike) -> Mapper:

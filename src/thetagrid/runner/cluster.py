@@ -103,6 +103,12 @@ def _security(settings: "Cluster") -> Any:
     return Security(True, tls_ca_file=files[0], tls_client_cert=files[1], tls_client_key=files[2])
 
 
+def joined(settings: "Cluster", stop: "Stop") -> AbstractContextManager["Client"]:
+    """A client of the scheduler that the settings name, by address or by file."""
+    address = settings.scheduler or _address_in(Path(settings.scheduler_file or ""), stop)
+    return remote_client(address, _security(settings))
+
+
 @contextmanager
 def cluster_for(
     settings: "Cluster", workers: int, sweep: "Sweep", stop: "Stop"
@@ -111,8 +117,7 @@ def cluster_for(
     with ExitStack() as stack:
         if settings.joins:
             with stop.deferring(False):
-                address = settings.scheduler or _address_in(Path(settings.scheduler_file or ""), stop)
-                client = stack.enter_context(remote_client(address, _security(settings)))
+                client = stack.enter_context(joined(settings, stop))
             yield client, lambda: None
         elif settings.slurm:
             from thetagrid.runner.slurm import SlurmJobs, scheduler_address
