@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from thetagrid.cli.run_options import with_run_options
+from thetagrid.cli.run_options import presented_as, with_run_options
 
 FilterOption = Annotated[
     list[str] | None,
@@ -31,6 +31,4 @@ def with_cluster_options(command: Callable[..., None]) -> Callable[..., None]:
     def extended(**given: Any) -> None:
         command(cluster={name: given.pop(name) for name in _CLUSTER_KEYS}, **given)
 
-    extended.__doc__, extended.__annotations__ = command.__doc__, {p.name: p.annotation for p in parameters}
-    extended.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return extended
+    return presented_as(extended, command, parameters)

@@ -69,7 +69,13 @@ def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
     def extended(**given: Any) -> None:
         command(**_keywords(**{name: given.pop(name) for name in shared}), **given)
 
-    parameters = [*own, *shared.values()]
-    extended.__doc__, extended.__annotations__ = command.__doc__, {p.name: p.annotation for p in parameters}
-    extended.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return extended
+    return presented_as(extended, command, [*own, *shared.values()])
+
+
+def presented_as(
+    wrapper: Callable[..., None], command: Callable[..., None], parameters: list[inspect.Parameter]
+) -> Callable[..., None]:
+    """Typer sees the wrapper with the command's help and these parameters."""
+    wrapper.__doc__, wrapper.__annotations__ = command.__doc__, {p.name: p.annotation for p in parameters}
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return wrapper
