@@ -35,11 +35,6 @@ class Plan:
         return bool(self._turns)
 
     @property
-    def cells_left(self) -> int:
-        """Not yet handed out."""
-        return int(self._unassigned.sum())
-
-    @property
     def seconds_left(self) -> float:
         """On one core, for the cells not yet handed out."""
         return float(self._unassigned @ self._seconds)
