@@ -103,30 +103,35 @@ def test_the_local_cluster_is_private_outlives_a_worker_and_dies_with_its_driver
 @pytest.mark.parametrize(
     ("number", "moment", "options"),
     [
-        (signal.SIGINT, "importing", []),
         (signal.SIGINT, "starting workers", ["--workers", "2"]),
         (signal.SIGINT, "running", []),
         (signal.SIGTERM, "running", ["--workers", "1"]),
     ],
 )
 def test_a_signal_to_the_process_group_saves_and_stops(study, number, moment, options):
-    faults = {"sleep": 0.1} if moment == "running" else None
-    with started(*THETAGRID, "run", study, *options, faults=faults) as driver:
-        has_come = {
-            "importing": lambda: driver.memory_info().rss > 7e7,
-            "starting workers": driver.children,
-            "running": done,
-        }
-        wait_until(has_come[moment])
+    with started(*THETAGRID, "run", study, *options, faults={"sleep": 0.1}) as driver:
+        wait_until(done if moment == "running" else driver.children)
         workers, saved = driver.children(), done()
         os.killpg(driver.pid, number)
         messages = driver.communicate(timeout=60)[1]
     assert driver.returncode == 128 + number
     assert "Traceback" not in messages
-    assert ("Interrupted" if moment == "importing" else "thetagrid resume s.zarr") in messages
+    assert "thetagrid resume s.zarr" in messages
     assert all(map(is_gone, workers))
     assert saved <= done() < 300
     finish(study)
+
+
+def test_a_signal_while_libraries_load_ends_the_command_with_nothing_written(study):
+    script = (
+        "import signal, sys; from thetagrid.cli import main;"
+        "sys.addaudithook(lambda what, about: what == 'import' and about[0] == 'numba.core'"
+        " and signal.raise_signal(signal.SIGINT));"
+        "main(['run', 's.toml'])"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (130, "Interrupted by SIGINT. Nothing was written.\n")
+    assert not Path("s.zarr").exists()
 
 
 def test_a_cell_that_kills_its_worker_fails_alone(study):

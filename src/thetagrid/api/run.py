@@ -111,8 +111,10 @@ def _fill(
         from thetagrid.runner.progress import progress
         from thetagrid.runner.sweep import Sweep
 
+        stop.check()
         experiment = load()
         cluster, client = _where(experiment, options)
+        stop.check()
         with store_for(experiment, path, cluster.is_local) as writer:
             try:
                 if writer:

@@ -1,12 +1,17 @@
 """Signals and the time limit, turned into a request to stop that the run honours when it is safe to."""
 
+import inspect
 import math
 import re
 import signal
+import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
+from typing import Any
 
 from thetagrid.errors import InputError, ThetagridError
 
@@ -31,10 +36,16 @@ class _Interruption(BaseException):
     pass
 
 
-class Stop:
-    """While entered, a signal interrupts the main thread, unless it is deferred. A second one always does.
+def _imports_under_way(frame: FrameType | None) -> int:
+    return sum(each.f_code.co_name == "_find_and_load" for each, _ in traceback.walk_stack(frame))
 
-    Other libraries' errors that then end the block are dropped: they turn an interruption into all sorts.
+
+class Stop:
+    """While entered, a signal interrupts the main thread, unless it is deferred. A second Ctrl-C always does.
+
+    A signal waits for `check` if it comes during an import, which it would leave broken, or in a finaliser
+    or callback, where Python drops exceptions. Other libraries' errors that end the block after a signal
+    are dropped: they turn an interruption into all sorts.
     """
 
     def __init__(self, max_time: float | str | None = None) -> None:
@@ -46,22 +57,39 @@ class Stop:
         return self.signal is not None or time.monotonic() > self._deadline
 
     def __enter__(self) -> "Stop":
+        self._handlers: dict[signal.Signals, Any] = {}
+        if threading.current_thread() is not threading.main_thread():
+            return self
         caught = [signal.SIGINT, signal.SIGTERM]
         if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
             caught.append(signal.SIGHUP)
-        is_main = threading.current_thread() is threading.main_thread()
-        self._handlers = {number: signal.signal(number, self._note) for number in caught if is_main}
+        self._outer_imports = _imports_under_way(inspect.currentframe())
+        self._report_dropped, sys.unraisablehook = sys.unraisablehook, self._note_dropped
+        self._handlers = {number: signal.signal(number, self._note) for number in caught}
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        self._deferred = True
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
+        if self._handlers:
+            sys.unraisablehook = self._report_dropped
         return self.signal is not None and not isinstance(error, ThetagridError)
 
-    def _note(self, number: int, _: object) -> None:
+    def _note(self, number: int, frame: FrameType | None) -> None:
         # Supervisors signal both a process and its group, so only Ctrl-C counts as insisting.
         first, self.signal = self.signal is None, signal.Signals(number)
-        if (first and not self._deferred) or (not first and number == signal.SIGINT):
+        waits = self._deferred or _imports_under_way(frame) > self._outer_imports
+        if (first and not waits) or (not first and number == signal.SIGINT):
+            raise _Interruption
+
+    def _note_dropped(self, dropped: "sys.UnraisableHookArgs") -> None:
+        if self.signal is None:
+            self._report_dropped(dropped)
+
+    def check(self) -> None:
+        """End the block now, if a signal has been waiting."""
+        if self.signal is not None:
             raise _Interruption
 
     @contextmanager
