@@ -12,16 +12,17 @@ import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 import platformdirs
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import register_jitable
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from thetagrid.compiled.parts import Function, inline
+
+__all__ = ["OPTIONS", "inline", "kernel", "paste", "unsigned"]
 
 PACKAGE = Path(__file__).parent.parent
 # Whole packages count, since kernels also take in constants and tuples from files that compile nothing.
@@ -77,11 +78,6 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(cache=bool(_cache_folder()), nogil=True, **OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = users_folder
-
-
-def inline(function: Function) -> Function:
-    """A part of a kernel. Called from Python, it runs as plain Python."""
-    return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))
 
 
 def paste(function: Function) -> Function:
