@@ -6,6 +6,7 @@ Through steps, each rule is compiled once, when first used.
 
 import struct
 from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from typing import Any
 
 import numba
@@ -69,7 +70,7 @@ def _compile(function: Callable[..., int], arguments_type: Any, keep: bool) -> t
     code = compile(f"lambda memory: body({spelt_out})", __file__, "eval")
     entry = eval(code, {"__name__": __name__, "body": paste(function)})
     entry.__qualname__ = f"{function.__module__}.{function.__name__}"  # names its file in the cache
-    compiled: Any = kernel(entry) if keep else numba.njit(entry, **OPTIONS)
+    compiled: Any = (kernel if keep else partial(numba.njit, **OPTIONS))(entry, no_cpython_wrapper=True)
     signature = types.int64(types.CPointer(arguments_type))
     compiled.compile(signature)
     result = compiled.overloads[signature.args]
