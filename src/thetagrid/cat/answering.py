@@ -8,7 +8,7 @@ from thetagrid.compiled import inline, unsigned
 from thetagrid.compiled.steps import Step
 from thetagrid.irt.models import MISSING, workspace
 from thetagrid.simulation.answers import AnswerTable, answer_table, quick_answer
-from thetagrid.simulation.pools import Truth
+from thetagrid.simulation.truth import Truth
 
 
 @inline

@@ -7,6 +7,7 @@ import numpy as np
 from thetagrid.cat.content import CONTENT_RULES, Content
 from thetagrid.cat.estimation import estimation_variables
 from thetagrid.cat.exposure import EXPOSURE_RULES, Exposure
+from thetagrid.cat.loop import compile_loop
 from thetagrid.cat.output import CatOutput
 from thetagrid.cat.rig import Outline, Rule
 from thetagrid.cat.selection import SELECTION_RULES, MaxInformation, Selection
@@ -130,6 +131,11 @@ class CatDesign(Design):
     def bytes_to_simulate(self, inputs: Inputs, seed: int) -> float:
         per_person = 40.0 * len(self.output.lengths) + 8.0 * len(self.notes)
         return super().bytes_to_simulate(inputs, seed) + per_person * self.population(inputs, seed).size
+
+    @classmethod
+    def compile_ahead(cls) -> None:
+        compile_loop()
+        super().compile_ahead()
 
     def simulator(self, inputs: Inputs, seed: int) -> Simulator:
         return CatSimulator(self, inputs, seed)

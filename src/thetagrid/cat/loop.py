@@ -5,7 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thetagrid.cat.lanes import ACTIVE, CHOOSING, FIRST_PERSON, NO_ITEM, OCCUPIED, POOL, STEP, Lanes, active
+from thetagrid.cat.lanes import (
+    ACTIVE,
+    CHOOSING,
+    FIRST_PERSON,
+    NO_ITEM,
+    OCCUPIED,
+    POOL,
+    REASONS,
+    STEP,
+    Lanes,
+    active,
+    new_lanes,
+)
 from thetagrid.compiled import inline, paste, unsigned
 from thetagrid.compiled.steps import Step, addresses, call
 from thetagrid.simulation import streams
@@ -68,7 +80,16 @@ class Program:
     opening_pick: list[Step] = field(default_factory=list)
     opening_estimate: list[Step] = field(default_factory=list)
 
-    def run(self, lanes: Lanes, cohort: Cohort, limits: Limits, results: Results) -> None:
+    def run(self, lanes: Lanes, cohort: Cohort, limits: Limits, bank_size: int) -> Results:
+        cells, shape = len(cohort.theta), (len(limits.recorded), *cohort.theta.shape)
+        results = Results(
+            estimate=np.empty(shape),
+            se=np.empty(shape),
+            items=np.empty(shape, np.uint32),
+            notes=np.empty((len(lanes.notes), *cohort.theta.shape)),
+            reasons=np.zeros((cells, len(REASONS)), np.int64),
+            exposure=np.zeros((cells, bank_size), np.int64),
+        )
         calls = _Calls(
             start=addresses(self.start),
             prepare=addresses(self.prepare),
@@ -82,6 +103,15 @@ class Program:
             opening_advance=addresses(self.answer + self.opening_estimate),
         )
         Step(_administer, lanes, cohort, limits, results, calls).run()
+        return results
+
+
+def compile_loop() -> None:
+    """By testing nobody."""
+    theta, numbers, key = np.zeros((1, 0)), np.zeros(0, np.uint32), np.zeros(1, np.uint64)
+    Program().run(
+        new_lanes(1, 1, 1, 0), Cohort(theta, theta, numbers, key, key), Limits(1, 1, POOL, numbers), 1
+    )
 
 
 @inline

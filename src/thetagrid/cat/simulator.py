@@ -110,18 +110,7 @@ class CatSimulator:
         cohort = Cohort(
             theta, self.design.start.first_theta(self.test, theta, persons, key[:, None]), persons, key, key
         )
-        program.run(rig.lanes, cohort, self._limits._replace(longest=items), self._room_for(rig, cohort))
-
-    def _room_for(self, rig: Rig, cohort: Cohort) -> Results:
-        cells, shape = len(cohort.theta), (len(self._limits.recorded), *cohort.theta.shape)
-        return Results(
-            estimate=np.empty(shape),
-            se=np.empty(shape),
-            items=np.empty(shape, np.uint32),
-            notes=np.empty((len(rig.notes), *cohort.theta.shape)),
-            reasons=np.zeros((cells, len(REASONS)), np.int64),
-            exposure=np.zeros((cells, len(rig.bank)), np.int64),
-        )
+        program.run(rig.lanes, cohort, self._limits._replace(longest=items), len(rig.bank))
 
     def _trial(self, rig: Rig, number: int, size: int) -> np.ndarray:
         first = _FIRST_TRIAL + number * _REPLICATIONS_PER_TRIAL
@@ -145,9 +134,7 @@ class CatSimulator:
             answer_key=streams.by_replication(self.pools.answer_stream, replications).ravel(),
             rule_key=keys("rules").ravel(),
         )
-        results = self._room_for(rig, cohort)
-        program.run(rig.lanes, cohort, self._limits, results)
-        return cohort, results
+        return cohort, program.run(rig.lanes, cohort, self._limits, len(rig.bank))
 
     def simulate(self, replications: range) -> dict[str, np.ndarray]:
         cells = 1 if self.pools.varies else max(_EXAMINEES_PER_BLOCK // self.population.size, 1)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from thetagrid.layout import Layout
+from thetagrid.simulation import recovery
 from thetagrid.simulation.examinees import Population, ReplayedExaminees
 from thetagrid.simulation.inputs import Inputs
 from thetagrid.simulation.pools import PoolSettings
@@ -71,6 +72,12 @@ class Design(PoolSettings):
     def bytes_to_simulate(self, inputs: Inputs, seed: int) -> float:
         """Roughly the memory that one cell takes while it is computed."""
         return 120.0 * self.population(inputs, seed).size
+
+    @classmethod
+    def compile_ahead(cls) -> None:
+        """Compile what every such test needs last, in the order of need."""
+        zeros = np.zeros((1, 1, 1))
+        recovery.summarise(zeros[0], zeros, zeros, zeros.astype(np.uint32), zeros[0, 0])
 
     def simulator(self, inputs: Inputs, seed: int) -> Simulator:
         raise NotImplementedError
