@@ -1,6 +1,8 @@
 """Writes docs/settings.md from the settings' own classes. Run it after changing one."""
 
+import ast
 import inspect
+import itertools
 import json
 import typing
 from collections.abc import Mapping
@@ -78,16 +80,24 @@ def tables_in(field):
     return [each for each in classes if each not in (Distribution, UserFunction)]
 
 
-def row(name, field):
+def meanings(settings):
+    """The docstring under each field, from the class and its bases."""
+    found = {}
+    for each in reversed([each for each in settings.__mro__ if issubclass(each, Settings)]):
+        for field, text in itertools.pairwise([*ast.parse(inspect.getsource(each)).body[0].body, None]):
+            if isinstance(field, ast.AnnAssign):
+                found[field.target.id] = text.value.value if isinstance(text, ast.Expr) else ""
+    return found
+
+
+def row(name, field, meaning):
     default = "required" if field.is_required() else field.get_default(call_default_factory=True)
     if not field.is_required():
         is_table = isinstance(default, Settings) and not isinstance(default, Distribution)
         default = "" if is_table or default in (None, "", (), {}) else f"`{as_toml(default)}`"
     literals = [each for each in leaves(field.annotation) if typing.get_origin(each) is typing.Literal]
     choices = ", ".join(f"`{choice}`" for each in literals for choice in typing.get_args(each))
-    return (
-        f"| `{name}` | {default} | {one_line(field.description)}{f' One of {choices}.' if choices else ''} |"
-    )
+    return f"| `{name}` | {default} | {one_line(meaning)}{f' One of {choices}.' if choices else ''} |"
 
 
 class Page:
@@ -104,7 +114,7 @@ class Page:
             self.lines += [
                 "| Key | Default | Meaning |",
                 "|---|---|---|",
-                *map(row, fields, fields.values()),
+                *map(row, fields, fields.values(), map(meanings(settings).get, fields)),
                 "",
             ]
         return [(name, table) for name, field in fields.items() for table in tables_in(field)]

@@ -1,7 +1,8 @@
 """Errors that users can act on. The command line prints them without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+import itertools
+from collections.abc import Collection, Iterable
 
 _MOST_CHOICES_LISTED = 40
 
@@ -20,6 +21,12 @@ class InputError(ThetagridError, ValueError):
 
 class DamagedStoreError(InputError):
     """Part of a store is missing or corrupt."""
+
+
+def some(names: Collection[object], most: int = 8) -> str:
+    """The first few names, for a message."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, itertools.islice(names, most))) + more
 
 
 def suggest(name: object, choices: Iterable[object]) -> str:

@@ -11,7 +11,7 @@ from support import EXPERIMENTS, random_bank, simulate
 
 import thetagrid
 from thetagrid.experiment.loading import load_experiment
-from thetagrid.formats.banks import bank_table
+from thetagrid.formats.bank_export import bank_table
 from thetagrid.irt import curves
 from thetagrid.irt.bank import Bank
 from thetagrid.simulation import calibration

@@ -7,7 +7,9 @@ from scipy.special import expit, softmax
 from support import REFERENCE, random_bank, reference_bank
 
 from thetagrid.errors import InputError
-from thetagrid.formats.banks import bank_table, key_categories, read_bank, understand_bank, write_bank
+from thetagrid.formats.bank_export import bank_table, write_bank
+from thetagrid.formats.banks import read_bank, understand_bank
+from thetagrid.formats.keys import key_categories
 from thetagrid.formats.source import Source
 from thetagrid.irt.bank import Bank
 

@@ -6,7 +6,8 @@ from support import REFERENCE, reference_bank, reference_responses
 from thetagrid.errors import InputError
 from thetagrid.formats.abilities import read_abilities
 from thetagrid.formats.banks import read_bank
-from thetagrid.formats.responses import read_options, read_responses
+from thetagrid.formats.raw_options import read_options
+from thetagrid.formats.responses import read_responses
 from thetagrid.formats.source import Source
 from thetagrid.irt.bank import Bank
 

@@ -16,8 +16,10 @@ from support import random_bank
 from thetagrid.errors import InputError
 from thetagrid.formats import limits
 from thetagrid.formats.abilities import read_abilities
-from thetagrid.formats.banks import bank_table, read_bank
-from thetagrid.formats.responses import read_options, read_responses
+from thetagrid.formats.bank_export import bank_table
+from thetagrid.formats.banks import read_bank
+from thetagrid.formats.raw_options import read_options
+from thetagrid.formats.responses import read_responses
 from thetagrid.formats.source import Source
 from thetagrid.formats.table import read_table
 

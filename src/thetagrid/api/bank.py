@@ -6,16 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from thetagrid.formats.banks import (
-    BankReading,
-    bank_table,
-    key_categories,
-    read_bank,
-    understand_bank,
-    write_bank,
-)
+from thetagrid.formats.bank_export import bank_table, write_bank
+from thetagrid.formats.banks import BankReading, read_bank, understand_bank
+from thetagrid.formats.keys import key_categories
 from thetagrid.formats.outputs import refuse_to_overwrite
-from thetagrid.formats.source import TableLike
+from thetagrid.formats.table import TableLike
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.models import FAMILY_OF_MODEL, LOGISTIC, NOMINAL
 

@@ -5,11 +5,12 @@ import os
 
 import pandas as pd
 
-from thetagrid.errors import InputError, suggest
-from thetagrid.formats.banks import bank_table, key_categories, read_bank, write_bank
-from thetagrid.formats.cells import some
+from thetagrid.errors import InputError, some, suggest
+from thetagrid.formats.bank_export import bank_table, write_bank
+from thetagrid.formats.banks import read_bank
+from thetagrid.formats.keys import key_categories
 from thetagrid.formats.outputs import refuse_to_overwrite
-from thetagrid.formats.source import TableLike
+from thetagrid.formats.table import TableLike
 from thetagrid.irt import linking
 from thetagrid.irt.bank import Bank
 

@@ -15,7 +15,7 @@ from thetagrid.experiment.problems import located
 from thetagrid.formats import limits
 from thetagrid.formats.banks import read_bank
 from thetagrid.formats.responses import read_responses
-from thetagrid.formats.source import TableLike
+from thetagrid.formats.table import TableLike
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.models import MISSING
 from thetagrid.layout import label_text

@@ -14,7 +14,7 @@ from thetagrid.formats import limits
 from thetagrid.formats.banks import read_bank
 from thetagrid.formats.cells import is_number, to_number
 from thetagrid.formats.responses import read_responses
-from thetagrid.formats.source import TableLike
+from thetagrid.formats.table import TableLike
 from thetagrid.irt import modes
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.eap import eap

@@ -15,6 +15,8 @@ import thetagrid
 from thetagrid.cli import verbs
 from thetagrid.errors import ThetagridError
 
+_OBJECTS_OF_LIBRARIES = 400_000
+
 
 def _print_version(wanted: bool) -> None:
     if wanted:
@@ -46,12 +48,19 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _spare_libraries(*_: object) -> None:
+    """The first collection would only visit the lasting objects that imports have made."""
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_OF_LIBRARIES // 4)
+    gc.callbacks.remove(_spare_libraries)
+
+
 def _tune_process() -> None:
     # Tables hold θ, η² and users' labels, which the encoding of a Windows pipe or a C locale cannot.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    # The libraries make a million lasting objects, which the collector need not visit again and again.
-    gc.set_threshold(200_000)
+    gc.set_threshold(_OBJECTS_OF_LIBRARIES)
+    gc.callbacks.append(_spare_libraries)
     atexit.register(gc.freeze)
     # Arrow's own allocator reserves a gigabyte of address space, which counts against a memory cap.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

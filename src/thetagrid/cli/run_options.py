@@ -45,6 +45,8 @@ def _keywords(
     max_time: Annotated[str | None, _option("TIME", "Save and stop after this long, such as 2h.")] = None,
 ) -> dict[str, Any]:
     cluster = {
+        "workers": workers,
+        "scheduler": scheduler,
         "scheduler_file": scheduler_file,
         "tls_ca_file": tls_ca_file,
         "tls_cert": tls_cert,
@@ -52,13 +54,7 @@ def _keywords(
         "slurm": _slurm_table(slurm) if slurm else None,
         "dashboard": dashboard,
     }
-    return {
-        "replications": replications,
-        "workers": workers,
-        "scheduler": scheduler,
-        "cluster": cluster,
-        "max_time": max_time,
-    }
+    return {"replications": replications, "cluster": cluster, "max_time": max_time}
 
 
 def with_run_options(command: Callable[..., None]) -> Callable[..., None]:

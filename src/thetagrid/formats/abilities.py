@@ -4,8 +4,7 @@ import numpy as np
 
 from thetagrid.formats import cells, limits
 from thetagrid.formats.answers import PERSON_COLUMNS, read_persons
-from thetagrid.formats.source import TableLike
-from thetagrid.formats.table import Table, read_table
+from thetagrid.formats.table import Table, TableLike, read_table
 
 _THETA_COLUMNS = ("true_theta", "theta")
 

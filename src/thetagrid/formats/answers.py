@@ -9,8 +9,7 @@ import numpy as np
 from thetagrid.errors import InputError
 from thetagrid.formats import cells, limits
 from thetagrid.formats.cells import fold, quoted
-from thetagrid.formats.source import TableLike
-from thetagrid.formats.table import Table, read_table
+from thetagrid.formats.table import Table, TableLike, read_table
 
 
 def _with_id(*nouns: str) -> tuple[str, ...]:

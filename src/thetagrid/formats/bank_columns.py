@@ -10,8 +10,7 @@ from thetagrid.formats import limits
 from thetagrid.formats.cells import fold
 from thetagrid.formats.layouts import PARAMETER, numbered
 from thetagrid.formats.layouts.row import model_named
-from thetagrid.formats.source import TableLike
-from thetagrid.formats.table import Table, read_table
+from thetagrid.formats.table import Table, TableLike, read_table
 
 _IDS = ("id", "item", "item_id", "item id", "item.id", "itemid", "item_name", "item name", "name", "label")
 _LABELS = ("content", "module", "panel", "key", "enemies", "options", "missing")

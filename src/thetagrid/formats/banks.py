@@ -1,4 +1,4 @@
-"""Reading and writing banks."""
+"""Reading banks."""
 
 from typing import NamedTuple
 
@@ -6,17 +6,12 @@ import numpy as np
 
 from thetagrid.errors import InputError, suggest
 from thetagrid.formats.bank_columns import BankColumns, find_columns, read_bank_table
-from thetagrid.formats.bank_export import bank_table, write_bank
 from thetagrid.formats.bank_labels import PLACEMENT, check_labels, merge_repeats, read_labels
 from thetagrid.formats.cells import fold, is_blank, quoted
-from thetagrid.formats.keys import key_categories
 from thetagrid.formats.layouts import LAYOUTS, numbered, recognise
 from thetagrid.formats.layouts.row import Item, Row, model_named, unknown_model
-from thetagrid.formats.source import TableLike
-from thetagrid.formats.table import Table
+from thetagrid.formats.table import Table, TableLike
 from thetagrid.irt.bank import Bank
-
-__all__ = ["BankReading", "bank_table", "key_categories", "read_bank", "understand_bank", "write_bank"]
 
 _SCALING_RANGE = (1.0, 2.0)
 

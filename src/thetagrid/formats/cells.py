@@ -3,7 +3,6 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
 
 _BLANKS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "."])
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
@@ -60,8 +59,3 @@ def split_list(text: str) -> list[str]:
 def quoted(text: str) -> str:
     """A cell as messages show it."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def some(names: Sequence[str]) -> str:
-    """The first few names, for a message."""
-    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")

@@ -16,7 +16,7 @@ MOST_EXAMINEES = 10_000_000
 MOST_RESPONSES = 1_000_000_000
 LARGEST_PARAMETER = 1e6
 
-_CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
+_CONTAINER_LIMITS = [Path("/sys/fs/cgroup", name) for name in ("memory.max", "memory/memory.limit_in_bytes")]
 
 
 def require_within(place: str, count: int, most: int, what: str) -> None:
@@ -33,12 +33,16 @@ def room_in_process() -> float:
     return room
 
 
+def room_on_machine() -> float:
+    """For all processes together, in the container if there is one."""
+    stated = (file.read_text().strip() for file in _CONTAINER_LIMITS if file.exists())
+    taken = psutil.Process().memory_info().rss
+    return min([psutil.virtual_memory().available, *(int(text) - taken for text in stated if text.isdigit())])
+
+
 def free_memory() -> float:
-    """The bytes that this process may still use, under the machine's, a container's and its own limit."""
-    limits = [psutil.virtual_memory().available, room_in_process()]
-    if _CONTAINER_MEMORY.exists() and (text := _CONTAINER_MEMORY.read_text().strip()).isdigit():
-        limits.append(int(text) - psutil.Process().memory_info().rss)
-    return max(min(limits), 0)
+    """The bytes that this process may still use."""
+    return max(min(room_on_machine(), room_in_process()), 0)
 
 
 def require_memory(place: str, needed: int) -> None:

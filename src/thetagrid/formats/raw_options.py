@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thetagrid.errors import suggest
+from thetagrid.errors import some, suggest
 from thetagrid.formats import cells, limits
 from thetagrid.formats.answers import Answers, missing_test, read_answers
-from thetagrid.formats.cells import fold, option_label, quoted, some
-from thetagrid.formats.source import TableLike
+from thetagrid.formats.cells import fold, option_label, quoted
+from thetagrid.formats.table import TableLike
 from thetagrid.irt.models import MISSING
 
 

@@ -1,4 +1,4 @@
-"""Recorded responses: as a bank's categories, or as raw options to calibrate."""
+"""Recorded responses, as a bank's categories."""
 
 import logging
 from collections.abc import Sequence
@@ -6,16 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thetagrid.errors import InputError, suggest
+from thetagrid.errors import InputError, some, suggest
 from thetagrid.formats.answers import Answers, check_size, id_pattern, missing_test, read_answers, spellings
-from thetagrid.formats.cells import fold, option_label, quoted, some
+from thetagrid.formats.cells import fold, option_label, quoted
 from thetagrid.formats.keys import CODINGS, category_of_label
-from thetagrid.formats.raw_options import Options, read_options
-from thetagrid.formats.source import TableLike
+from thetagrid.formats.table import TableLike
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.models import MISSING
-
-__all__ = ["Options", "Responses", "read_options", "read_responses"]
 
 _log = logging.getLogger("thetagrid")
 _INVALID = -2

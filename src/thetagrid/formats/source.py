@@ -1,12 +1,8 @@
-"""A file's bytes, and the other things that a table can be read from."""
+"""A file's bytes."""
 
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
-
-import numpy as np
-import pandas as pd
 
 from thetagrid.errors import InputError
 from thetagrid.formats import limits
@@ -33,6 +29,3 @@ class Source:
             raise InputError(f"{name}: cannot be read: {error.strerror}.") from error
         limits.require_within(name, len(data), limits.MOST_BYTES, "bytes or more")
         return cls(name, data)
-
-
-TableLike: TypeAlias = str | os.PathLike | Source | pd.DataFrame | np.ndarray

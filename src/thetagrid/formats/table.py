@@ -13,6 +13,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,9 @@ from thetagrid.errors import InputError, suggest
 from thetagrid.formats import cells, delimited, limits, sheets, workbooks
 from thetagrid.formats.cells import fold, quoted
 from thetagrid.formats.header import Expected
-from thetagrid.formats.source import Source, TableLike
+from thetagrid.formats.source import Source
+
+TableLike: TypeAlias = str | os.PathLike | Source | pd.DataFrame | np.ndarray
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,14 +6,14 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from thetagrid.errors import InputError
+from thetagrid.errors import InputError, some
 from thetagrid.irt.bank import Bank
 from thetagrid.layout import Layout, label_array, label_text
 from thetagrid.mst import variables
 from thetagrid.mst.assembly.request import Assembly
 from thetagrid.mst.estimators import MstScoring
 from thetagrid.mst.generator import AnyMstBank, PanelBank
-from thetagrid.mst.matching import open_slots
+from thetagrid.mst.matching import MOST_LISTED, open_slots
 from thetagrid.mst.panels import Panels, Placement, build_panels, module_names, read_placement
 from thetagrid.mst.routing import AnyRouting, MaxInformation, TargetShares
 from thetagrid.mst.simulator import ABILITIES, MstSimulator
@@ -108,7 +108,7 @@ class MstDesign(Design):
         shape = self.assembly or (self.bank if isinstance(self.bank, PanelBank) else None)
         stages = self.panel.stages or (shape.structure if shape else stages_from_names(bank, placement))
         if stages is None:
-            names = ", ".join(module_names(placement)[:20])
+            names = some(module_names(placement), MOST_LISTED)
             raise SettingError("panel.stages", f"is required, because the module names do not tell: {names}.")
         return stages
 

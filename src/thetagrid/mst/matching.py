@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from thetagrid.compiled import kernel
-from thetagrid.errors import InputError
+from thetagrid.errors import InputError, some
 from thetagrid.irt.models import MISSING
 from thetagrid.mst.panels import Panels
 
 NO_ROUTE = -1
 _VALUES_AT_ONCE = 4_000_000
-_MOST_LISTED = 20
+MOST_LISTED = 20
 
 
 @kernel
@@ -36,11 +36,6 @@ def answered(answers: np.ndarray, groups: Sequence[np.ndarray], width: int = 0) 
         yield counts
 
 
-def listing(persons: np.ndarray) -> str:
-    more = f" and {len(persons) - _MOST_LISTED:,} more" if len(persons) > _MOST_LISTED else ""
-    return ", ".join(map(str, persons[:_MOST_LISTED])) + more
-
-
 def open_slots(panels: Panels, answers: np.ndarray, persons: np.ndarray) -> np.ndarray:
     """By person, panel and slot: whether a replay can go there and on to the end.
 
@@ -57,7 +52,9 @@ def open_slots(panels: Panels, answers: np.ndarray, persons: np.ndarray) -> np.n
         parts.append(np.stack([usable[..., routes].any(axis=2) for routes in through], axis=2))
     slots = np.concatenate(parts)
     if (stuck := ~slots.any(axis=(1, 2))).any():
-        raise InputError(f"no route has an answer in each of its modules from: {listing(persons[stuck])}.")
+        raise InputError(
+            f"no route has an answer in each of its modules from: {some(persons[stuck], MOST_LISTED)}."
+        )
     return slots
 
 

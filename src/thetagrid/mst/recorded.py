@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from thetagrid.errors import InputError
+from thetagrid.errors import InputError, some
 from thetagrid.formats.responses import Responses
 from thetagrid.irt.bank import Bank
 from thetagrid.mst.administration import Administration, Recorded, Sitting
-from thetagrid.mst.matching import NO_ROUTE, Match, answered, listing, match_routes
+from thetagrid.mst.matching import MOST_LISTED, NO_ROUTE, Match, answered, match_routes
 from thetagrid.mst.panels import Panels, Placement, build_panels, module_names, read_placement
 from thetagrid.mst.stages import stages_from_names, stages_from_routes
 from thetagrid.mst.structure import Stages
@@ -37,7 +37,7 @@ def find_panels(
         if taken and (inferred := stages_from_routes(bank, placement, taken)):
             stages, source = inferred, "the answers"
     if stages is None:
-        names = listing(np.array(module_names(placement)))
+        names = some(module_names(placement), MOST_LISTED)
         raise InputError(f"the stages of these modules cannot be told: {names}. {_STATE_STAGES}")
     if len(stages) > 1:
         _log.info("Stages, from %s: %s. Change them with --stages.", source, stages_text(stages))
@@ -70,8 +70,8 @@ def score_recorded(test: Administration, responses: Responses) -> tuple[Sitting,
     if not fits.any():
         raise InputError(
             f"nobody's answers fit a route through {stages_text(panels.structure.stages)}: "
-            f"{listing(responses.persons)}. Items that were not given must be blank. Are the stages right? "
-            f"{_STATE_STAGES}"
+            f"{some(responses.persons, MOST_LISTED)}. Items that were not given must be blank. "
+            f"Are the stages right? {_STATE_STAGES}"
         )
     _warn(panels, match, responses.persons)
     source = Recorded(responses.categories, np.flatnonzero(fits))
@@ -90,7 +90,7 @@ def _warn(panels: Panels, match: Match, persons: np.ndarray) -> None:
     if len(unmatched := persons[match.route == NO_ROUTE]):
         _log.warning(
             f"{len(unmatched):,} of {len(persons):,} persons fit no route and are left out: "
-            f"{listing(unmatched)}."
+            f"{some(unmatched, MOST_LISTED)}."
         )
     if several := np.count_nonzero(match.ambiguous):
         _log.warning(

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import psutil
 from dask.system import CPU_COUNT
 
 from thetagrid.errors import InputError
 from thetagrid.experiment.experiment import Experiment, describe
-from thetagrid.formats.limits import room_in_process
+from thetagrid.formats.limits import free_memory, room_on_machine
 from thetagrid.runner.tasks import Piece, Workshop
 from thetagrid.store.arrays import compress
 from thetagrid.store.columns import columns_of
@@ -31,16 +30,6 @@ def _size(count: float) -> str:
     return f"{count / unit:,.1f} {name}"
 
 
-def _free_memory(needed: float) -> float:
-    """Of the machine, and of the container or the batch job if there is one."""
-    free = psutil.virtual_memory().available
-    if needed <= _BYTES_PER_IDLE_WORKER:  # small jobs are spared the import
-        return free
-    from distributed.system import MEMORY_LIMIT
-
-    return min(free, MEMORY_LIMIT - psutil.Process().memory_info().rss)
-
-
 def _hungriest(experiment: Experiment) -> tuple[int, float]:
     """The condition whose cells take the most memory, and how much."""
     needs = [c.design.bytes_to_simulate(experiment.inputs, experiment.seed) for c in experiment.conditions]
@@ -50,10 +39,10 @@ def _hungriest(experiment: Experiment) -> tuple[int, float]:
 
 def require_memory(experiment: Experiment) -> None:
     condition, needed = _hungriest(experiment)
-    if needed > (free := min(_free_memory(needed), room_in_process())):
+    if needed > (free := free_memory()):
         with experiment.locate(condition):
             raise InputError(
-                f"one cell needs about {_size(needed)} of memory, and {_size(max(free, 0))} is free. "
+                f"one cell needs about {_size(needed)} of memory, and {_size(free)} is free. "
                 "Use fewer examinees and more replications, or a larger machine."
             )
 
@@ -63,7 +52,7 @@ def workers_that_fit(experiment: Experiment, asked: int | None) -> int:
     cell = _hungriest(experiment)[1]
     each, count = cell + _BYTES_PER_IDLE_WORKER, asked or CPU_COUNT
     # Unless workers were asked for, they may be threads, which share this process's limits.
-    free = min(_free_memory(cell * count), np.inf if asked else room_in_process())
+    free = room_on_machine() if asked else free_memory()
     fitting = max(int(free // each), 1)
     if asked and asked > fitting:
         raise InputError(

@@ -13,7 +13,7 @@ from thetagrid.irt import curves
 from thetagrid.irt.bank import steepness
 from thetagrid.irt.models import LOGISTIC
 from thetagrid.simulation import streams
-from thetagrid.simulation.pools import Truth, answer
+from thetagrid.simulation.truth import Truth, answer
 
 _LOW, _HIGH = -4.5, 4.5
 _FLOAT32_SLACK = 1e-6

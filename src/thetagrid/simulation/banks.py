@@ -4,7 +4,6 @@ import hashlib
 import json
 from typing import Any
 
-from thetagrid.formats.banks import read_bank
 from thetagrid.irt.bank import Bank
 from thetagrid.simulation.inputs import Inputs
 from thetagrid.simulation.settings import Positive, Settings
@@ -44,6 +43,8 @@ class BankFile(BankSource):
     """The items' model, where the file does not settle that."""
 
     def make(self, inputs: Inputs, seed: int, replication: int) -> Bank:
+        from thetagrid.formats.banks import read_bank  # late, because it loads pandas
+
         return read_bank(inputs.source(self.file), D=self.D, layout=self.layout, model=self.model)
 
     def stream_name(self, inputs: Inputs) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 import numpy as np
+import scipy  # which loads `special` on first use
 from pydantic import BeforeValidator, Field, model_validator
-from scipy import special
 
 from thetagrid.simulation.settings import (
     Number,
@@ -31,7 +31,7 @@ class Distribution(Settings):
         """Nodes, and weights that sum to 1, for the mean of a smooth function."""
         z = np.linspace(-8, 8, 641)
         weights = np.exp(-z * z / 2)
-        return self.draw(special.ndtr(z)), weights / weights.sum()
+        return self.draw(scipy.special.ndtr(z)), weights / weights.sum()
 
     def support(self) -> tuple[float, float]:
         """The least and the greatest value that can be drawn."""
@@ -70,14 +70,14 @@ class Normal(Distribution):
 
     def _shares_below_ends(self) -> tuple[float, float]:
         return (
-            0.0 if self.low is None else special.ndtr(self._standardise(self.low)),
-            1.0 if self.high is None else special.ndtr(self._standardise(self.high)),
+            0.0 if self.low is None else scipy.special.ndtr(self._standardise(self.low)),
+            1.0 if self.high is None else scipy.special.ndtr(self._standardise(self.high)),
         )
 
     def draw(self, uniforms: np.ndarray) -> np.ndarray:
         start, end = self._shares_below_ends()
         shares = np.minimum(start + (end - start) * uniforms, 1 - 2.0**-53)
-        return self.mean + self.sd * special.ndtri(shares)
+        return self.mean + self.sd * scipy.special.ndtri(shares)
 
 
 class Lognormal(Normal):
@@ -117,7 +117,7 @@ class Beta(Uniform):
     high: Theta = 1.0
 
     def draw(self, uniforms: np.ndarray) -> np.ndarray:
-        return super().draw(special.betaincinv(self.alpha, self.beta, uniforms))
+        return super().draw(scipy.special.betaincinv(self.alpha, self.beta, uniforms))
 
 
 class Skewed(Distribution):
@@ -129,7 +129,7 @@ class Skewed(Distribution):
     """Positive for a long upper tail."""
 
     def draw(self, uniforms: np.ndarray) -> np.ndarray:
-        z = special.ndtri(uniforms)
+        z = scipy.special.ndtri(uniforms)
         if abs(self.skewness) < 1e-12:
             return self.mean + self.sd * z
         # The lognormal's coefficient of variation v solves v³ + 3v = skewness.

@@ -4,13 +4,11 @@ import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, create_model, model_validator
 
-from thetagrid.formats.abilities import read_abilities
-from thetagrid.formats.responses import Responses, read_responses
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.eap import eap
 from thetagrid.irt.grid import Prior, accurate_grid
@@ -19,6 +17,10 @@ from thetagrid.simulation import streams
 from thetagrid.simulation.distributions import DISTRIBUTIONS, Distribution
 from thetagrid.simulation.inputs import Inputs
 from thetagrid.simulation.settings import SORTED, Count, SettingError, Settings, Theta, choose
+
+# The readers of files are imported late, because they load pandas.
+if TYPE_CHECKING:
+    from thetagrid.formats.responses import Responses
 
 MOST_EXAMINEES = 50_000_000
 _MOST_LEVELS = 1000
@@ -122,6 +124,8 @@ class GridExaminees(Examinees):
 
 
 def _abilities(inputs: Inputs, file: str) -> tuple[np.ndarray | None, np.ndarray]:
+    from thetagrid.formats.abilities import read_abilities
+
     return inputs.remember(("abilities", file), lambda: read_abilities(inputs.source(file)))
 
 
@@ -168,7 +172,9 @@ class ReplayedExaminees(Examinees):
     coding: str | None = None
     """`from-1` or `letters`, if categories do not count from 0."""
 
-    def read(self, inputs: Inputs, bank: Bank) -> Responses:
+    def read(self, inputs: Inputs, bank: Bank) -> "Responses":
+        from thetagrid.formats.responses import read_responses
+
         return inputs.remember(
             ("responses", self, bank),
             lambda: read_responses(
@@ -183,7 +189,7 @@ class ReplayedExaminees(Examinees):
         )
         return _listed(theta, answers.persons, np.require(answers.categories, np.int8, ["C", "W"]))
 
-    def _truth(self, inputs: Inputs, answers: Responses, bank: Bank, prior: Prior) -> np.ndarray:
+    def _truth(self, inputs: Inputs, answers: "Responses", bank: Bank, prior: Prior) -> np.ndarray:
         if self.file is None:
             return eap(bank, answers.categories, accurate_grid(bank, prior))[0]
         return abilities_of(inputs, self.file, answers.persons, len(answers.persons), "examinees.file")
@@ -200,7 +206,6 @@ POPULATIONS: Mapping[str, type[Examinees]] = {
         name: create_model(
             f"{shape.__name__}Examinees",
             __base__=(SampledExaminees, shape),  # type: ignore[arg-type]
-            __cls_kwargs__={"use_attribute_docstrings": False},  # the search for their source is slow
         )
         for name, shape in DISTRIBUTIONS.items()
     },

@@ -18,6 +18,7 @@ from thetagrid.simulation.inputs import Inputs
 from thetagrid.simulation.settings import Count, Integer, Positive, SettingError, Theta, choose
 
 MOST_GENERATED_ITEMS = 100_000
+_MOST_ROUNDS = 100
 Categories = Annotated[Integer, Field(ge=2, le=100)]
 ItemCount = Annotated[Count, Field(le=MOST_GENERATED_ITEMS)]
 
@@ -148,15 +149,15 @@ def _nominal_bank(slope: np.ndarray, crossings: np.ndarray) -> Bank:
 
 @functools.lru_cache(1024)
 def _slope_for(peak: float, crossings: tuple[float, ...]) -> float:
-    from scipy.optimize import brentq
-
-    def excess(slope: float) -> float:
-        return _nominal_bank(np.array([slope]), np.array([crossings])).peak_information()[0][0] - peak
-
-    # Information is a variance of slopes: at least gap²/4 at a crossing, and at most range²/4.
-    widest = 2 * math.sqrt(peak)
+    """Peak information grows as a power of the slope between 1 and 2, so each round halves the error."""
+    slope = 2 * math.sqrt(peak)  # exact for two categories
+    for _ in range(_MOST_ROUNDS):
+        found = _nominal_bank(np.array([slope]), np.array([crossings])).peak_information()[0][0]
+        if math.isclose(found, peak, rel_tol=1e-13):
+            break
+        slope *= math.sqrt(peak / found)
     # Rounded, so that the last digits of a platform's exp() cannot change the bank.
-    return round(brentq(excess, widest / (len(crossings) + 1), widest * 1.01, xtol=1e-13), 10)
+    return round(slope, 10)
 
 
 class FactorBank(_DrawnBank):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from thetagrid.formats.cells import some
+from thetagrid.errors import some
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.grid import NormalPrior
 from thetagrid.layout import Variable
@@ -20,9 +20,7 @@ from thetagrid.simulation.generators import AnyBank
 from thetagrid.simulation.inputs import Inputs
 from thetagrid.simulation.picking import Picking
 from thetagrid.simulation.settings import SettingError, Settings
-from thetagrid.simulation.truth import ItemPool, Truth, answer
-
-__all__ = ["ItemPool", "PoolSettings", "Pools", "Truth", "answer"]
+from thetagrid.simulation.truth import ItemPool
 
 _log = logging.getLogger("thetagrid")
 _POOLS_KEPT = 1024

@@ -39,9 +39,7 @@ SORTED = AfterValidator(lambda values: tuple(sorted(values)))
 class Settings(BaseModel):
     """A field's docstring is its entry in docs/settings.md."""
 
-    model_config = ConfigDict(
-        frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -1,6 +1,5 @@
 from typing import Any
 
-import thetagrid
 from thetagrid.cli.options import StoreArgument, TrustOption
 from thetagrid.cli.run_options import with_run_options
 
@@ -8,4 +7,6 @@ from thetagrid.cli.run_options import with_run_options
 @with_run_options
 def command(store: StoreArgument, trust: TrustOption = False, **keywords: Any) -> None:
     """Go on with a sweep, from its store alone."""
-    thetagrid.resume(store, trust=trust, **keywords)
+    from thetagrid.api.filling import fill_from_store
+
+    fill_from_store(store, trust, **keywords)

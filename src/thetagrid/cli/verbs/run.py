@@ -1,6 +1,5 @@
 from typing import Any
 
-import thetagrid
 from thetagrid.cli.options import ExperimentArgument
 from thetagrid.cli.run_options import StoreOption, with_run_options
 
@@ -8,4 +7,6 @@ from thetagrid.cli.run_options import StoreOption, with_run_options
 @with_run_options
 def command(file: ExperimentArgument, store: StoreOption = None, **keywords: Any) -> None:
     """Compute the cells a store lacks: start, resume or extend."""
-    thetagrid.run(file, store, **keywords)
+    from thetagrid.api.filling import fill_from_experiment
+
+    fill_from_experiment(file, store, **keywords)

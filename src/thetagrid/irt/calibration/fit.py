@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thetagrid.errors import InputError, ThetagridError
+from thetagrid.errors import InputError, ThetagridError, some
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.calibration import latent, priors
 from thetagrid.irt.calibration.blocks import lay_out
@@ -148,7 +148,7 @@ def _identified(problem: Problem) -> bool:
 
 
 def _failure(items: list[str], cycles: int) -> str:
-    names = ", ".join(items[:_MOST_NAMED]) + (" and others" if len(items) > _MOST_NAMED else "")
+    names = some(items, _MOST_NAMED)
     return (
         f"the calibration did not converge in {cycles} cycles, and too few items are left without {names}. "
         "More people, more cycles or a prior on slopes may help."
