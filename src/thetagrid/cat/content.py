@@ -176,7 +176,7 @@ class _Balancing(Content):
     def _tally(self, rig: Rig, least: np.ndarray, most: np.ndarray) -> Tally:
         """Keep counts, and note how far they miss these bounds by test length and area."""
         groups, membership = rig.groups, self.membership(rig.bank)
-        members = groups.of_item == np.arange(groups.priority.shape[1])[:, None]
+        members = groups.members
         areas = membership[members.argmax(axis=1)].astype(np.int64)
         tally = Tally(groups, as_bits(members), areas, np.zeros((rig.width, membership.shape[1]), np.int64))
         rig.program.start.append(Step(_clear, rig.lanes, tally))

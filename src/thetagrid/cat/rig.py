@@ -58,6 +58,11 @@ class Groups(NamedTuple):
     due: np.ndarray  # by lane: the one group to pick from, or ANY_GROUP
     priority: np.ndarray  # by lane and group: weighs the criterion under ANY_GROUP; 0 closes a group
 
+    @property
+    def members(self) -> np.ndarray:
+        """Booleans by group and item."""
+        return self.of_item == np.arange(self.priority.shape[1])[:, None]
+
 
 @dataclass
 class Rig:
