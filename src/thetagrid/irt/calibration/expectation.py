@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thetagrid.compiled import inline, kernel, unsigned
-from thetagrid.compiled.simd import WIDTH, aligned_zeros, load, maximum, splat, store, total
+from thetagrid.compiled.simd import WIDTH, aligned_zeros, highest, load, maximum, splat, store, total
 from thetagrid.irt.models import MISSING
 
 # Logs of a posterior over its peak. One below the first is left out; one below the second is raised to it.
@@ -32,7 +32,6 @@ class Logs(NamedTuple):
     categories: int
     nodes: int
     rows: np.ndarray
-    scratch: np.ndarray
 
     @classmethod
     def of(cls, weights: np.ndarray, probability: np.ndarray) -> "Logs":
@@ -45,9 +44,7 @@ class Logs(NamedTuple):
             rows[-1, : len(weights[::step])] = weights[::step]
             return rows
 
-        return cls(
-            table(1), table(WIDTH), categories, nodes, np.empty(items + 1, np.uint64), aligned_zeros(WIDTH)
-        )
+        return cls(table(1), table(WIDTH), categories, nodes, np.empty(items + 1, np.uint64))
 
 
 @inline
@@ -64,7 +61,7 @@ def _exp(x: Any) -> Any:
 @inline
 def _sum_rows(logs: Logs, table: np.ndarray, count: int, first: int, stop: int, out: np.ndarray) -> float:
     """Write the sum of a person's rows. Returns its highest value."""
-    highest = splat(-np.inf)
+    tops = splat(-np.inf)
     for start in range(first, stop, WIDTH):
         # Two sums, so that each addition need not wait for the last.
         even, odd = splat(0.0), load(table[logs.rows[count - 1]], start) if count % 2 else splat(0.0)
@@ -72,12 +69,8 @@ def _sum_rows(logs: Logs, table: np.ndarray, count: int, first: int, stop: int, 
             even = even + load(table[logs.rows[unsigned(2 * pair)]], start)
             odd = odd + load(table[logs.rows[unsigned(2 * pair + 1)]], start)
         store(out, start, even + odd)
-        highest = maximum(highest, even + odd)
-    store(logs.scratch, 0, highest)
-    peak = logs.scratch[0]
-    for lane in range(1, WIDTH):
-        peak = max(peak, logs.scratch[lane])
-    return peak
+        tops = maximum(tops, even + odd)
+    return highest(tops)
 
 
 @inline
