@@ -115,7 +115,7 @@ def test_final_estimates_are_those_of_scoring_the_answers(interim, estimator):
     if estimator == "eap":
         expected = eap(bank, responses, even_grid(NormalPrior(), -10, 10, 2001))
     else:
-        expected = modes(bank, responses, objective(bank, estimator, NormalPrior()))
+        expected = modes(responses, objective(bank, estimator, NormalPrior()))
     final = steps.groupby("person").last()[["theta", "se"]].T
     np.testing.assert_allclose(final, expected, atol=1e-3 if estimator == "eap" else 1e-7)
 

@@ -79,7 +79,7 @@ def score(
         items, categories = items.take(used), categories[:, used]
     if nodes is None:
         goal = modes.objective(items, estimator, belief, *bounds)
-        theta, se = _on_all_cores(lambda part: modes.modes(items, part, goal), categories)
+        theta, se = _on_all_cores(lambda part: modes.modes(part, goal), categories)
     else:
         values = len(items) * int(items.categories.max()) * len(nodes.nodes)
         limits.require_memory("scoring", values * _BYTES_PER_TABULATED_VALUE)

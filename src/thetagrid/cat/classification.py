@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from thetagrid.cat.estimation import follow_mode, sums_by_lane
+from thetagrid.cat.estimation import follow_mode
 from thetagrid.cat.lanes import CLASSIFIED, OCCUPIED, STEP, Lanes, active, latest, stop
 from thetagrid.cat.rig import Outline, Rig, Rule
 from thetagrid.compiled import inline
@@ -136,7 +136,7 @@ def _add_highest_likelihood(
     """Run first for the side above the cut, then for the side below."""
     count = lanes.counts[STEP]
     for lane in active(lanes):
-        theta, log_likelihood = follow_mode(lanes, lane, goal, items, sums, work)[0], 0.0
+        theta, log_likelihood = follow_mode(lanes, lane, goal, sums)[0], 0.0
         for step in range(count):
             models.evaluate(items, lanes.given[lane, step], theta, False, work)
             log_likelihood += math.log(max(work[lanes.answers[lane, step], 0], 1e-300))
@@ -163,7 +163,7 @@ class GeneralisedRatio(ProbabilityRatio):
             (0, (scoring.range.low, self.cut - self.delta)),
         ):
             goal = modes.objective(rig.bank, "ml", scoring.prior.build(), *ends)
-            sums = sums_by_lane(rig, goal)
+            sums = modes.running_sums(goal, rig.width)
             rig.program.estimate.append(
                 Step(_add_highest_likelihood, rig.lanes, goal, items, sums, workspace(items), above, ratio)
             )

@@ -9,7 +9,6 @@ from thetagrid.compiled import inline
 from thetagrid.compiled.steps import Step
 from thetagrid.irt import modes
 from thetagrid.irt.curves import curves
-from thetagrid.irt.models import Items, workspace
 from thetagrid.layout import Variable
 from thetagrid.simulation.scoring import Scoring
 
@@ -20,49 +19,34 @@ _BOUNDED = (
 
 
 @inline
-def follow_mode(
-    lanes: Lanes, lane: int, goal: modes.Objective, items: Items, sums: np.ndarray, work: np.ndarray
-) -> tuple[float, float]:
-    """Take in the latest answer, and return the new mode and its SE."""
-    step, count = latest(lanes), lanes.counts[STEP]
-    modes.add_answer(goal, lanes.given[lane, step], lanes.answers[lane, step], step == 0, sums[lane])
-    return modes.maximise(
-        goal, items, lanes.given[lane][:count], lanes.answers[lane][:count], sums[lane], work
-    )
-
-
-def sums_by_lane(rig: Rig, goal: modes.Objective) -> np.ndarray:
-    return np.tile(modes.running_sums(goal), (rig.width, 1, 1))
+def follow_mode(lanes: Lanes, lane: int, goal: modes.Objective, sums: np.ndarray) -> tuple[float, float]:
+    """Take in the latest answer, and return the new mode and its SE. `sums` is by lane."""
+    step = latest(lanes)
+    if step == 0:
+        modes.clear(goal, sums[lane])
+    modes.add_answer(goal, lanes.given[lane, step], lanes.answers[lane, step], sums[lane])
+    return modes.maximise(goal, sums[lane])
 
 
 @inline
-def _steer_by_mode(
-    lanes: Lanes, goal: modes.Objective, items: Items, sums: np.ndarray, work: np.ndarray
-) -> int:
+def _steer_by_mode(lanes: Lanes, goal: modes.Objective, sums: np.ndarray) -> int:
     step = lanes.counts[STEP]
     for lane in active(lanes):
-        lanes.theta[step, lane], lanes.se[step, lane] = follow_mode(lanes, lane, goal, items, sums, work)
+        lanes.theta[step, lane], lanes.se[step, lane] = follow_mode(lanes, lane, goal, sums)
     return 0
 
 
 @inline
-def _report_mode(
-    lanes: Lanes,
-    recorded: np.ndarray,
-    goal: modes.Objective,
-    items: Items,
-    sums: np.ndarray,
-    work: np.ndarray,
-) -> int:
+def _report_mode(lanes: Lanes, recorded: np.ndarray, goal: modes.Objective, sums: np.ndarray) -> int:
     for lane in range(lanes.counts[OCCUPIED]):
-        given, answers, count = lanes.given[lane], lanes.answers[lane], 0
+        modes.clear(goal, sums)
+        count = 0
         for length in recorded:
             if count < lanes.length[lane]:
                 while count < min(length, lanes.length[lane]):
-                    modes.add_answer(goal, given[count], answers[count], count == 0, sums)
+                    modes.add_answer(goal, lanes.given[lane, count], lanes.answers[lane, count], sums)
                     count += 1
-                estimate = modes.maximise(goal, items, given[:count], answers[:count], sums, work)
-                lanes.theta[count, lane], lanes.se[count, lane] = estimate
+                lanes.theta[count, lane], lanes.se[count, lane] = modes.maximise(goal, sums)
     return 0
 
 
@@ -100,15 +84,13 @@ def install_estimation(rig: Rig) -> None:
     }
     if goal := goals.get(scoring.steering):
         lanes.se[0] = scoring.prior.build().sd
-        rig.program.estimate.append(
-            Step(_steer_by_mode, lanes, goal, items, sums_by_lane(rig, goal), workspace(items))
-        )
+        rig.program.estimate.append(Step(_steer_by_mode, lanes, goal, modes.running_sums(goal, rig.width)))
     else:
         posterior(rig, read=False)
     goal = goals.get(scoring.estimator)
     if scoring.estimator != scoring.steering:
         rig.program.finish.append(
-            Step(_report_mode, lanes, rig.recorded, goal, items, modes.running_sums(goal), workspace(items))
+            Step(_report_mode, lanes, rig.recorded, goal, modes.running_sums(goal))
             if goal
             else Step(_report_mean, lanes, rig.recorded, posterior(rig))
         )
@@ -118,4 +100,4 @@ def install_estimation(rig: Rig) -> None:
         score[np.arange(score.shape[1]) >= items.categories[:, None]] = np.nan
         ends = np.stack([np.nanargmin(score, axis=1), np.nanargmax(score, axis=1)])
         notes = (rig.notes[variable.name] for variable in _BOUNDED)
-        rig.program.finish.append(Step(_count_extremes, lanes, goal.nodes[0], goal.nodes[-1], ends, *notes))
+        rig.program.finish.append(Step(_count_extremes, lanes, goal.low, goal.high, ends, *notes))

@@ -99,26 +99,26 @@ def accurate_grid(
     # However wide the posterior, one item bends it within 1 / (2 √information), which is a logistic's 1 / a.
     spacing = 1 / math.sqrt(max(precision / _SPACING_IN_SDS**2, 4 * sharpness[0], 1e-18))
     if isinstance(prior, NormalPrior):
-        return even_grid(prior, low, high, _node_count(high - low, spacing))
+        return even_grid(prior, low, high, node_count(high - low, spacing))
     # The prior cuts the posterior off, which costs the trapezoid rule its accuracy but not Gauss-Legendre.
     from scipy.special import roots_legendre
 
-    nodes, widths = roots_legendre(_node_count((high - low) * math.pi / 2, spacing))
+    nodes, widths = roots_legendre(node_count((high - low) * math.pi / 2, spacing))
     return _weighted(prior.mean + nodes * (high - low) / 2, widths, prior)
 
 
-def _node_count(span: float, spacing: float) -> int:
+def node_count(span: float, spacing: float) -> int:
     count = max(math.ceil(span / spacing) + 1, 32)
     if count > MOST_NODES:
         raise InputError(
             f"accurate scoring would take {count:,} nodes, and the limit is {MOST_NODES:,}. "
-            "Check the bank's slopes and the prior's spread, or state a grid."
+            "Check the bank's slopes, and the prior's spread or the range. For EAP, a grid can be stated."
         )
     return count
 
 
 def _scan(low: float, high: float, finest_feature: float) -> np.ndarray:
-    return np.linspace(low, high, _node_count(high - low, min(finest_feature, (high - low) / 48)))
+    return np.linspace(low, high, node_count(high - low, min(finest_feature, (high - low) / 48)))
 
 
 def _extremes(bank: Bank, theta: np.ndarray, counts: np.ndarray) -> np.ndarray:

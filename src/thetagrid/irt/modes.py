@@ -1,8 +1,9 @@
 """Estimators that maximise over a bounded range: ML, MAP and Warm's weighted likelihood (WLE).
 
-The objective's gradient is tabulated on a grid fine enough to bracket every peak. Each peak is then
-found exactly and the highest wins, so the result is the global maximum. A bound counts as a peak
-when the objective rises towards it, as it does under ML for an all-right or all-wrong pattern.
+The objective's gradient is summed over the answers on a fine grid, which brackets every peak. Between nodes
+it is the polynomial through the nearest sixteen, good to about eight digits, so no item is evaluated again.
+The highest peak wins, and the result is the global maximum. A bound counts as a peak when the objective
+rises towards it, as it does under ML for an all-right or all-wrong pattern.
 """
 
 import math
@@ -10,182 +11,197 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thetagrid.compiled import inline, kernel
-from thetagrid.irt import curves, models
+from thetagrid.compiled import inline, kernel, unsigned
+from thetagrid.compiled.simd import (
+    WIDTH,
+    aligned,
+    aligned_zeros,
+    at_least,
+    copy_row,
+    load,
+    lowest_bit,
+    maximum,
+    padded,
+    splat,
+    store,
+    total,
+)
+from thetagrid.irt import curves
 from thetagrid.irt.bank import Bank
-from thetagrid.irt.grid import MOST_NODES, Prior
-from thetagrid.irt.models import MISSING, Items
+from thetagrid.irt.grid import Prior, node_count
+from thetagrid.irt.models import MISSING
 
 ESTIMATORS = ("map", "ml", "wle")
-_TOLERANCE = 1e-9
+
+# In units of 1 / slope. An item's curves are smooth within π of those units.
+_SPACING = 0.28
+_TOLERANCE = 1e-6  # of a step, in nodes; the secant method then leaves a far smaller error
+_TIE = 1e-5  # of two peaks that are as high as this tells apart, the lower θ wins
 _LEAST_INFORMATION = 1e-300
-# Rows of a person's running sums over the nodes.
-_SCORE, _INFORMATION, _WARM = range(3)
+_VALUES_AT_ONCE = 1_000_000
+# Rows of a person's running sums over the nodes. Only the WLE has the last two.
+_SCORE, _INFORMATION, _WARM, _WEIGHTED_SCORE = range(4)
+
+# Barycentric interpolation: the nodes about an interval from 0 to 1, and their weights.
+_NEIGHBOURS = np.arange(1.0 - WIDTH, 1.0 + WIDTH)
+_WEIGHTS = np.array([(-1.0) ** k * math.comb(2 * WIDTH - 1, k) for k in range(2 * WIDTH)])
 
 
 class Objective(NamedTuple):
-    nodes: np.ndarray
-    terms: np.ndarray  # what an answer adds to the running sums, by item, category, row and node
-    prior_mean: float
-    prior_precision: float  # 0 for ML and WLE
-    weighted: int  # 1 for the WLE
+    """The nodes run from `low` to `high`, and for one vector more on each side. A place counts nodes."""
+
+    low: float
+    high: float
+    spacing: float
+    prior: np.ndarray  # the running sums before any answer
+    scores: np.ndarray  # by item, category and node
+    information: np.ndarray  # by item, row and node: the information and, for the WLE, Warm's J
 
 
-@inline
-def _warm_term(probability: float, score: float, score_slope: float) -> float:
-    """A category's part of Warm's J = Σ P′P″/P."""
-    return probability * score * (score * score + score_slope)
+def nodes_within(bank: Bank, low: float, high: float) -> int:
+    return padded(node_count(high - low, _SPACING / max(bank.steepness().max(), 1.0)))
 
 
 def objective(bank: Bank, estimator: str, prior: Prior, low: float = -4.0, high: float = 4.0) -> Objective:
-    points = math.ceil((high - low) * max(2 * bank.steepness().max(), 4.0)) + 1
-    nodes = np.linspace(low, high, min(points, MOST_NODES))
-    table = curves.curves(bank.items, nodes)
-    rows = [table.score]
-    if estimator == "wle":
-        rows += [bank.information(nodes)[:, None], np.sum(_warm_term(*table), axis=1, keepdims=True)]  # type: ignore[arg-type]
-    terms = np.ascontiguousarray(np.stack(np.broadcast_arrays(*rows), axis=2))
-    precision = float(prior.precision) if estimator == "map" else 0.0
-    return Objective(nodes, terms, float(prior.mean), precision, int(estimator == "wle"))
+    inside = nodes_within(bank, low, high)
+    spacing, weighted = (high - low) / (inside - 1), estimator == "wle"
+    nodes = low + spacing * np.arange(-WIDTH, inside + WIDTH)
+
+    scores = aligned_zeros(len(bank), bank.categories.max(), len(nodes))
+    information = aligned_zeros(len(bank), 1 + weighted, len(nodes))
+    step = max(_VALUES_AT_ONCE // scores[..., 0].size, 1)
+    for part in (slice(first, first + step) for first in range(0, len(nodes), step)):
+        probability, score, score_slope = curves.curves(bank.items, nodes[part])
+        scores[..., part], information[:, 0, part] = score, (probability * score**2).sum(axis=1)
+        if weighted:  # J = Σ P′P″/P
+            information[:, 1, part] = (probability * score * (score**2 + score_slope)).sum(axis=1)
+
+    before = np.zeros((4 if weighted else 2, len(nodes)))
+    if estimator == "map":
+        before[_SCORE], before[_INFORMATION] = prior.precision * (prior.mean - nodes), prior.precision
+    return Objective(float(low), float(high), spacing, aligned(before), scores, information)
 
 
-def running_sums(goal: Objective) -> np.ndarray:
-    """Room for `maximise` to work in."""
-    return np.zeros(goal.terms.shape[2:])
+def running_sums(goal: Objective, *shape: int) -> np.ndarray:
+    """Room for `add_answer`."""
+    return aligned_zeros(*shape, *goal.prior.shape)
 
 
 @inline
-def add_answer(goal: Objective, item: int, category: int, first: bool, sums: np.ndarray) -> None:
+def clear(goal: Objective, sums: np.ndarray) -> None:
     for row in range(len(sums)):
-        for node in range(len(goal.nodes)):
-            sums[row, node] = goal.terms[item, category, row, node] + (0.0 if first else sums[row, node])
+        copy_row(goal.prior[row], sums[row])
 
 
 @inline
-def _penalty_slope(goal: Objective, theta: float, information: float, warm: float) -> float:
-    if goal.weighted:
-        return warm / (2.0 * max(information, _LEAST_INFORMATION))
-    return -goal.prior_precision * (theta - goal.prior_mean)
+def _add_row(terms: np.ndarray, sums: np.ndarray) -> None:
+    for start in range(0, len(sums), WIDTH):
+        store(sums, start, load(sums, start) + load(terms, start))
 
 
 @inline
-def _penalty_slope_at(goal: Objective, sums: np.ndarray, node: int) -> float:
-    information, warm = (sums[_INFORMATION, node], sums[_WARM, node]) if goal.weighted else (0.0, 0.0)
-    return _penalty_slope(goal, goal.nodes[node], information, warm)
+def add_answer(goal: Objective, item: int, category: int, sums: np.ndarray) -> None:
+    _add_row(goal.scores[item, category], sums[_SCORE])
+    for row in range(goal.information.shape[1]):
+        _add_row(goal.information[item, row], sums[_INFORMATION + row])
 
 
 @inline
-def _gradient(
-    goal: Objective, items: Items, given: np.ndarray, answers: np.ndarray, theta: float, work: np.ndarray
-) -> tuple[float, float, float]:
-    """The objective's gradient, (log L)″ and the test information."""
-    score = score_slope = information = warm = 0.0
-    for step in range(len(given)):
-        information += models.information(items, given[step], theta, work)
-        score += work[answers[step], 1]
-        score_slope += work[answers[step], 2]
-        if goal.weighted:
-            for k in range(items.categories[given[step]]):
-                warm += _warm_term(work[k, 0], work[k, 1], work[k, 2])
-    return score + _penalty_slope(goal, theta, information, warm), score_slope, information
+def _between_nodes(row: np.ndarray, place: float) -> float:
+    node = unsigned(place)
+    within, first = splat(max(place - node, 1e-100)), unsigned(node + 1 - WIDTH)
+    left = load(_WEIGHTS, 0) / (within - load(_NEIGHBOURS, 0))
+    right = load(_WEIGHTS, WIDTH) / (within - load(_NEIGHBOURS, WIDTH))
+    return total(left * load(row, first) + right * load(row, first + WIDTH)) / total(left + right)
 
 
 @inline
-def _rise(
-    goal: Objective,
-    items: Items,
-    given: np.ndarray,
-    answers: np.ndarray,
-    start: float,
-    end: float,
-    work: np.ndarray,
-) -> float:
-    """How much higher the objective is at `end`. The WLE has only a gradient, so integrate that."""
-    panels = int((end - start) / (goal.nodes[1] - goal.nodes[0])) + 1
-    width = (end - start) / panels
-    rise = 0.0
-    for point in range(2 * panels):  # two-point Gauss-Legendre
-        theta = start + width * (point // 2 + 0.5 + (point % 2 - 0.5) / math.sqrt(3.0))
-        rise += _gradient(goal, items, given, answers, theta, work)[0]
-    return rise * width / 2.0
+def _gradient(sums: np.ndarray, place: float) -> float:
+    gradient = _between_nodes(sums[_SCORE], place)
+    if len(sums) > _WARM:
+        information = max(_between_nodes(sums[_INFORMATION], place), _LEAST_INFORMATION)
+        gradient += _between_nodes(sums[_WARM], place) / (information + information)
+    return gradient
 
 
 @inline
-def _refine(
-    goal: Objective,
-    items: Items,
-    given: np.ndarray,
-    answers: np.ndarray,
-    bracket: tuple[float, float],
-    theta: float,
-    penalty_bend: float,
-    work: np.ndarray,
-) -> tuple[float, float]:
-    """Newton's method, bisecting when it strays or stalls. Returns the root and the information there."""
-    low, high = bracket
-    last_step = 2.0 * (high - low)
+def _gradient_at_nodes(sums: np.ndarray) -> int:
+    """The row of `sums` that holds it."""
+    if len(sums) <= _WARM:
+        return _SCORE
+    for start in range(0, sums.shape[1], WIDTH):
+        information = maximum(load(sums[_INFORMATION], start), splat(_LEAST_INFORMATION))
+        correction = load(sums[_WARM], start) / (information + information)
+        store(sums[_WEIGHTED_SCORE], start, load(sums[_SCORE], start) + correction)
+    return _WEIGHTED_SCORE
+
+
+@inline
+def _root(sums: np.ndarray, gradients: np.ndarray, node: int) -> float:
+    """The place of the peak before a node, by the secant method, bisecting when that strays or stalls."""
+    low, high = node - 1.0, node + 0.0
+    former, former_gradient, place, gradient = low, gradients[node - 1], high, gradients[node]
+    longest = 4.0
     while True:
-        gradient, bend, information = _gradient(goal, items, given, answers, theta, work)
-        low, high = (theta, high) if gradient > 0.0 else (low, theta)
-        step = -gradient / (bend + penalty_bend)
-        if not (low <= theta + step <= high and abs(step) <= last_step / 2.0):
-            step = (low + high) / 2.0 - theta
-        theta, last_step = theta + step, abs(step)
-        if last_step < _TOLERANCE:
-            return theta, information
+        step = gradient * (former - place) / (gradient - former_gradient)
+        if not (low <= place + step <= high and abs(step) <= longest):
+            step = (low + high) / 2.0 - place
+        former, former_gradient, place, longest = place, gradient, place + step, longest / 2.0
+        if abs(step) < _TOLERANCE:
+            return place
+        gradient = _gradient(sums, place)
+        low, high = (place, high) if gradient > 0.0 else (low, place)
 
 
 @inline
-def maximise(
-    goal: Objective, items: Items, given: np.ndarray, answers: np.ndarray, sums: np.ndarray, work: np.ndarray
-) -> tuple[float, float]:
-    """θ and SE, once `add_answer` has put each of the `answers` to the `given` items into `sums`."""
-    last = len(goal.nodes) - 1
-    best, best_information = math.nan, 0.0
-    before, penalty_before = 1.0, 0.0  # as if rising below the range and falling above it
-    for node in range(last + 2):
-        penalty = _penalty_slope_at(goal, sums, min(node, last))
-        gradient = sums[_SCORE, node] + penalty if node <= last else -1.0
-        if before > 0.0 >= gradient:
-            low, high = goal.nodes[max(node - 1, 0)], goal.nodes[min(node, last)]
-            guess = low + (high - low) * before / (before - gradient)
-            bend = (penalty - penalty_before) / (goal.nodes[1] - goal.nodes[0])
-            theta, information = _refine(goal, items, given, answers, (low, high), guess, bend, work)
-            if math.isnan(best) or _rise(goal, items, given, answers, best, theta, work) > 0.0:
-                best, best_information = theta, information
-        before, penalty_before = gradient, penalty
-    return best, 1.0 / math.sqrt(max(best_information + goal.prior_precision, _LEAST_INFORMATION))
+def _is_higher(sums: np.ndarray, gradients: np.ndarray, start: float, end: float) -> bool:
+    """Whether the objective is higher at `end`. The WLE has only a gradient, so integrate that."""
+    rise = doubt = 0.0
+    for node in range(int(start), int(end) + 1):
+        rise += gradients[node]
+        doubt += abs(gradients[node + 1] - gradients[node])
+    if abs(rise) > doubt + abs(gradients[int(start)]) + abs(gradients[int(end)]):
+        return rise > 0.0
+    panels, rise = int(end - start) + 1, 0.0
+    for point in range(2 * panels):  # two-point Gauss-Legendre
+        share = (point // 2 + 0.5 + (point % 2 - 0.5) / math.sqrt(3.0)) / panels
+        rise += _gradient(sums, start + (end - start) * share)
+    return rise > _TIE
+
+
+@inline
+def maximise(goal: Objective, sums: np.ndarray) -> tuple[float, float]:
+    """θ and SE, once `sums` has been cleared and has taken in the answers."""
+    gradients, end = sums[_gradient_at_nodes(sums)], sums.shape[1] - WIDTH
+    best, whole, one = math.nan, np.uint64(2**WIDTH - 1), np.uint64(1)
+    rose = one  # as if rising below the range, and falling above it
+    for start in range(WIDTH, end + 1, WIDTH):
+        falling = at_least(splat(0.0), load(gradients, start)) if start < end else whole
+        rising = falling ^ whole
+        turns, rose = (rising << one | rose) & falling, rising >> np.uint64(WIDTH - 1)
+        while turns:
+            node, turns = start + unsigned(lowest_bit(turns)), turns & (turns - one)
+            place = _root(sums, gradients, node) if WIDTH < node < end else min(node, end - 1) + 0.0
+            if math.isnan(best) or _is_higher(sums, gradients, best, place):
+                best = place
+    theta = goal.low + goal.spacing * (best - WIDTH) if best < end - 1 else goal.high
+    return theta, 1.0 / math.sqrt(max(_between_nodes(sums[_INFORMATION], best), _LEAST_INFORMATION))
 
 
 @kernel
-def _score(
-    goal: Objective,
-    items: Items,
-    responses: np.ndarray,
-    record: np.ndarray,
-    sums: np.ndarray,
-    work: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _score(goal: Objective, responses: np.ndarray, sums: np.ndarray, out: np.ndarray) -> None:
     for person in range(len(responses)):
-        count = 0
+        clear(goal, sums)
+        informed = goal.prior[_INFORMATION, 0] > 0.0
         for item in range(responses.shape[1]):
             if responses[person, item] != MISSING:
-                add_answer(goal, item, responses[person, item], count == 0, sums)
-                record[0, count], record[1, count] = item, responses[person, item]
-                count += 1
-        if count:
-            out[0, person], out[1, person] = maximise(
-                goal, items, record[0][:count], record[1][:count], sums, work
-            )
+                add_answer(goal, item, responses[person, item], sums)
+                informed = True
+        out[0, person], out[1, person] = maximise(goal, sums) if informed else (math.nan, math.nan)
 
 
-def modes(bank: Bank, responses: np.ndarray, goal: Objective) -> tuple[np.ndarray, np.ndarray]:
+def modes(responses: np.ndarray, goal: Objective) -> tuple[np.ndarray, np.ndarray]:
     """θ and SE for responses by person and item. Without answers, MAP gives the prior and the others NaN."""
-    out = np.full((2, len(responses)), np.nan)
-    if goal.prior_precision:
-        out[0], out[1] = np.clip(goal.prior_mean, *goal.nodes[[0, -1]]), goal.prior_precision**-0.5
-    record = np.zeros((2, len(bank)), dtype=np.int64)
-    responses = np.require(responses, np.int8, ["C", "W"])
-    _score(goal, bank.items, responses, record, running_sums(goal), models.workspace(bank.items), out)
+    out = np.empty((2, len(responses)))
+    _score(goal, np.require(responses, np.int8, ["C", "W"]), running_sums(goal), out)
     return out[0], out[1]

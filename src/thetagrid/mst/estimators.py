@@ -8,9 +8,8 @@ from pydantic import BeforeValidator
 
 from thetagrid.compiled import inline, kernel
 from thetagrid.compiled.simd import WIDTH, aligned_zeros, load, store
-from thetagrid.irt import eap, models, modes
+from thetagrid.irt import eap, modes
 from thetagrid.irt.bank import Bank
-from thetagrid.irt.models import Items
 from thetagrid.irt.number_correct import FARTHEST_ESTIMATE
 from thetagrid.mst.points import ScoreTables
 from thetagrid.mst.record import Record
@@ -121,34 +120,23 @@ class _Eap:
 
 @kernel
 def _maximise(
-    goal: modes.Objective,
-    items: Items,
-    record: Record,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    sums: np.ndarray,
-    work: np.ndarray,
-    out: np.ndarray,
+    goal: modes.Objective, record: Record, first: int, last: int, sums: np.ndarray, out: np.ndarray
 ) -> None:
-    for person in range(len(starts)):
-        given = record.given[person][starts[person] : ends[person]]
-        answers = record.answers[person][starts[person] : ends[person]]
-        for step in range(len(given)):
-            modes.add_answer(goal, given[step], answers[step], step == 0, sums)
-        out[0, person], out[1, person] = modes.maximise(goal, items, given, answers, sums, work)
+    for person in range(out.shape[1]):
+        modes.clear(goal, sums)
+        for step in range(record.ends[first, person], record.ends[last + 1, person]):
+            modes.add_answer(goal, record.given[person, step], record.answers[person, step], sums)
+        out[0, person], out[1, person] = modes.maximise(goal, sums)
 
 
 class _Mode:
     def __init__(self, scoring: Scoring, bank: Bank, name: str) -> None:
-        self.items, self.goal = bank.items, scoring.objective(bank, name)
-        self.span = (self.goal.nodes[0], self.goal.nodes[-1])
+        self.goal = scoring.objective(bank, name)
+        self.span = (self.goal.low, self.goal.high)
 
     def _between(self, record: Record, first: int, last: int) -> np.ndarray:
-        out, room = (
-            np.empty((2, len(record.given))),
-            (modes.running_sums(self.goal), models.workspace(self.items)),
-        )
-        _maximise(self.goal, self.items, record, record.ends[first], record.ends[last + 1], *room, out)
+        out = np.empty((2, len(record.given)))
+        _maximise(self.goal, record, first, last, modes.running_sums(self.goal), out)
         return out
 
     def after(

@@ -113,6 +113,11 @@ class Scoring(Settings):
                 raise SettingError("scoring.range", "does not overlap the prior.")
         else:
             width = 20 * prior.sd
+        for estimator in {self.estimator, self.steering}.intersection(modes.ESTIMATORS):
+            try:
+                modes.nodes_within(bank, *self.bounds(estimator))
+            except InputError as error:
+                raise SettingError("scoring.range", str(error)) from None
         # Choosing a grid takes milliseconds, which thousands of conditions would multiply.
         if self.grid is not None or width * bank.steepness().max() * most_items**0.5 > MOST_NODES / 2:
             self.nodes(bank, most_items)

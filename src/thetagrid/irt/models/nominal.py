@@ -13,9 +13,9 @@ FARTHEST_THETA = 1e100
 @inline
 def divide_by_total(categories: int, derivatives: bool, out: np.ndarray) -> None:
     """Finish a model whose logits are in `out[:, 0]` and whose slopes are in `out[:, 1]`."""
-    highest = out[0, 0]
+    highest, leading_slope = out[0, 0], out[0, 1]
     for k in range(1, categories):
-        highest = max(highest, out[k, 0])
+        highest, leading_slope = (out[k, 0], out[k, 1]) if out[k, 0] > highest else (highest, leading_slope)
     total = 0.0
     for k in range(categories):
         out[k, 0] = math.exp(out[k, 0] - highest)
@@ -24,6 +24,7 @@ def divide_by_total(categories: int, derivatives: bool, out: np.ndarray) -> None
     mean = 0.0
     for k in range(categories):
         out[k, 0] *= scale
+        out[k, 1] -= leading_slope  # or a category that is all but certain would get a score of 0
         mean += out[k, 0] * out[k, 1]
     if derivatives:
         variance = 0.0
