@@ -111,6 +111,24 @@ def store(_: Any, row: Any, start: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def gather(_: Any, row: Any, offset: Any, places: Any, start: Any) -> Any:
+    """`row[offset + place]` for a vector's worth of unsigned `places`, from `start` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, indices = (
+            builder.gep(context.make_array(kind)(context, builder, array).data, [first])
+            for kind, array, first in ((row, *arguments[:2]), (places, *arguments[2:]))
+        )
+        vector = ir.Constant(context.get_value_type(signature.return_type), None)
+        for place in map(ir.IntType(32), range(signature.return_type.count)):
+            index = builder.zext(builder.load(builder.gep(indices, [place])), ir.IntType(64))
+            vector = builder.insert_element(vector, builder.load(builder.gep(values, [index])), place)
+        return vector
+
+    return _Vector(row.dtype)(row, types.intp, places, types.intp), generate
+
+
+@intrinsic
 def splat(_: Any, value: Any) -> Any:
     """The same value in every place."""
     vector = _Vector(types.unliteral(value))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from thetagrid.irt.bank import Bank
-from thetagrid.irt.models import workspace
 from thetagrid.irt.number_correct import FARTHEST_ESTIMATE
 from thetagrid.mst.estimators import make_estimator
 from thetagrid.mst.information import ModuleInformation, answered_information
@@ -15,7 +14,7 @@ from thetagrid.mst.panels import Panels
 from thetagrid.mst.points import ScoreTables
 from thetagrid.mst.record import Contents, Record, new_record, replay_module, simulate_module
 from thetagrid.mst.structure import FORBIDDEN
-from thetagrid.simulation.answers import AnswerTable
+from thetagrid.simulation.answers import AnswerTable, new_questions
 from thetagrid.simulation.scoring import Scoring
 
 _BATCH = 4096
@@ -152,12 +151,9 @@ class Administration:
         if isinstance(source, Recorded):
             replay_module(record, stage, modules, self.contents, source.answers, source.rows[persons])
         else:
-            theta, keys, work = (
-                source.theta[persons],
-                source.keys[persons],
-                workspace(source.table.truth.items),
-            )
-            simulate_module(record, stage, modules, self.contents, source.table, theta, keys, work)
+            theta, keys = source.theta[persons], source.keys[persons]
+            asked = new_questions(source.table, self.panels.longest)
+            simulate_module(record, stage, modules, self.contents, source.table, theta, keys, asked)
 
     def _estimate(self, record: Record, stage: int, panel: np.ndarray, path: np.ndarray) -> np.ndarray:
         reported = self.interim is self.final or stage + 1 == len(self.structure.stages)

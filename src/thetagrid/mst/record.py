@@ -6,7 +6,7 @@ import numpy as np
 
 from thetagrid.compiled import kernel, unsigned
 from thetagrid.irt.models import MISSING
-from thetagrid.simulation.answers import AnswerTable, quick_answer
+from thetagrid.simulation.answers import AnswerTable, Questions, answer_all, answer_to, ask
 
 
 class Record(NamedTuple):
@@ -45,21 +45,27 @@ def simulate_module(
     truth: AnswerTable,
     theta: np.ndarray,
     keys: np.ndarray,
-    work: np.ndarray,
+    asked: Questions,
 ) -> None:
     for person in range(len(modules)):
-        step, score = unsigned(record.ends[stage, person]), 0
-        given, answers = record.given[person], record.answers[person]
-        for member in contents.members[
-            contents.starts[modules[person]] : contents.starts[modules[person] + 1]
-        ]:
-            item = unsigned(member)
-            category = unsigned(
-                quick_answer(truth, unsigned(contents.rows[item]), theta[person], keys[person], work)
+        members = contents.members[contents.starts[modules[person]] : contents.starts[modules[person] + 1]]
+        for place in range(len(members)):
+            ask(
+                truth,
+                asked,
+                place,
+                unsigned(contents.rows[unsigned(members[place])]),
+                theta[person],
+                keys[person],
             )
-            given[step], answers[step] = item, category
-            step, score = unsigned(step + 1), score + contents.points[item, category]
-        record.ends[stage + 1, person], record.scores[stage, person] = step, score
+        answer_all(truth, asked, len(members))
+        first, score = record.ends[stage, person], 0
+        given, answers = record.given[person][first:], record.answers[person][first:]
+        for place in range(len(members)):
+            item, category = unsigned(members[place]), unsigned(answer_to(truth, asked, place))
+            given[place], answers[place] = item, category
+            score += contents.points[item, category]
+        record.ends[stage + 1, person], record.scores[stage, person] = first + len(members), score
 
 
 @kernel

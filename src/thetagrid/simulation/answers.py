@@ -1,28 +1,33 @@
 """Drawing answers without evaluating the model.
 
 Cumulative probabilities are interpolated from a table, with a known bound on the error. Only when a
-person's random number falls within that bound is the model evaluated, so the answer is always `answer`'s.
+person's random number falls within that bound is the model evaluated, so the answer is always exact.
+Questions are collected and then answered together, a vector at a time.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from thetagrid.compiled import paste, unsigned
+from thetagrid.compiled import inline, paste, unsigned
+from thetagrid.compiled.simd import at_least, gather, load, lowest_bit, maximum, minimum, splat, store, where
 from thetagrid.irt import curves
 from thetagrid.irt.bank import steepness
-from thetagrid.irt.models import LOGISTIC
+from thetagrid.irt.models import LOGISTIC, workspace
 from thetagrid.simulation import streams
-from thetagrid.simulation.truth import Truth, answer
+from thetagrid.simulation.truth import Truth, true_category
 
 _LOW, _HIGH = -4.5, 4.5
 _FLOAT32_SLACK = 1e-6
+_AT_ONCE = 16  # a vector of float32
 
 
 class AnswerTable(NamedTuple):
     truth: Truth
-    steps_per_unit: float
-    cumulative: np.ndarray  # by item, θ and category but the last
+    steps: int
+    boundaries: int  # the most categories, less one
+    cumulative: np.ndarray  # flat, by item, θ and boundary
     margin: np.ndarray  # by item
 
 
@@ -35,23 +40,73 @@ def answer_table(truth: Truth, steps: int = 144) -> AnswerTable:
     steep = steepness(truth.items)
     most_information = information.max(axis=1) * np.exp(np.minimum(steep * width, 700))
     bend = np.where(truth.items.family == LOGISTIC, steep**2 / 10, np.minimum(steep**2 / 4, most_information))
-    margin = bend * width**2 / 8 + _FLOAT32_SLACK
-    return AnswerTable(truth, steps / (_HIGH - _LOW), cumulative, margin)
+    margin = np.minimum(bend * width**2 / 8 + _FLOAT32_SLACK, 2).astype(np.float32)
+    return AnswerTable(truth, steps, cumulative.shape[2], cumulative.ravel(), margin)
+
+
+class Questions(NamedTuple):
+    """Each place holds one item put to one person."""
+
+    item: np.ndarray
+    theta: np.ndarray
+    key: np.ndarray
+    counter: np.ndarray
+    row: np.ndarray  # of the table, at the θ below
+    singles: np.ndarray  # by quantity and place
+    work: np.ndarray
+
+
+_MARGIN, _WITHIN, _DRAWN, _CATEGORY = range(4)
+
+
+def new_questions(table: AnswerTable, most: int) -> Questions:
+    size = most + -most % _AT_ONCE
+    (item, row), (key, counter) = np.zeros((2, size), np.uint32), np.zeros((2, size), np.uint64)
+    singles, work = np.zeros((4, size), np.float32), workspace(table.truth.items)
+    return Questions(item, np.zeros(size), key, counter, row, singles, work)
 
 
 @paste
-def quick_answer(table: AnswerTable, item: int, theta: float, person_key: np.uint64, work: np.ndarray) -> int:
-    position = (theta - _LOW) * table.steps_per_unit
-    if 0.0 <= position < table.cumulative.shape[1] - 1:
-        step = unsigned(position)
-        left, right = table.cumulative[item, step], table.cumulative[item, unsigned(step + 1)]
-        drawn = streams.uniform(person_key, table.truth.counter[item])
-        category, nearest, k = 0, 1.0, 0
-        while True:  # a `for` loop would be vectorised, which costs more than it gains on so few categories
-            gap = drawn - (left[k] + (right[k] - left[k]) * (position - step))
-            category, nearest, k = category + (gap > 0.0), min(nearest, abs(gap)), k + 1
-            if k >= len(left):
-                break
-        if nearest > table.margin[item]:
-            return table.truth.scored_as[item, unsigned(category)]
-    return answer(table.truth, item, theta, person_key, work)
+def ask(table: AnswerTable, asked: Questions, place: int, item: int, theta: float, key: np.uint64) -> None:
+    asked.item[place], asked.theta[place], asked.key[place] = item, theta, key
+    asked.counter[place], asked.singles[_MARGIN, place] = table.truth.counter[item], table.margin[item]
+
+
+@paste
+def answer_to(table: AnswerTable, asked: Questions, place: int) -> int:
+    """Once `answer_all` has been called."""
+    return table.truth.scored_as[asked.item[place], unsigned(asked.singles[_CATEGORY, place])]
+
+
+@inline
+def answer_all(table: AnswerTable, asked: Questions, count: int) -> None:
+    """The first `count` places. Those up to the end of their vector are worked out too, and ignored."""
+    margin, within, drawn = asked.singles[_MARGIN], asked.singles[_WITHIN], asked.singles[_DRAWN]
+    size, steps_per_unit = count + -count % _AT_ONCE, table.steps / (_HIGH - _LOW)
+    for place in range(size):
+        drawn[place] = streams.uniform(asked.key[place], asked.counter[place])
+    for place in range(size):
+        position = (asked.theta[place] - _LOW) * steps_per_unit
+        inside = (position >= 0.0) & (position < table.steps)
+        step = unsigned(position * inside)
+        asked.row[place], within[place] = step, position - step if inside else math.nan
+    for place in range(size):
+        asked.row[place] = (asked.item[place] * (table.steps + 1) + asked.row[place]) * table.boundaries
+
+    zero, one = splat(np.float32(0)), splat(np.float32(1))
+    for start in range(0, count, _AT_ONCE):
+        category, nearest = zero, one
+        for k in range(table.boundaries):
+            left = gather(table.cumulative, k, asked.row, start)
+            right = gather(table.cumulative, k + table.boundaries, asked.row, start)
+            gap = load(drawn, start) - (left + (right - left) * load(within, start))
+            category = where(at_least(gap, zero), category + one, category)
+            nearest = minimum(nearest, maximum(gap, zero - gap))  # NaN beyond the table
+        store(asked.singles[_CATEGORY], start, category)
+        doubts = at_least(nearest, load(margin, start)) ^ np.uint64(2**_AT_ONCE - 1)
+        while doubts:
+            place, doubts = start + unsigned(lowest_bit(doubts)), doubts & (doubts - np.uint64(1))
+            if place < count:
+                asked.singles[_CATEGORY, place] = true_category(
+                    table.truth, asked.item[place], asked.theta[place], asked.key[place], asked.work
+                )

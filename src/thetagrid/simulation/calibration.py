@@ -18,7 +18,7 @@ from thetagrid.irt.models import MISSING, workspace
 from thetagrid.simulation import streams
 from thetagrid.simulation.examinees import POPULATIONS, AnyExaminees, Examinees, ReplayedExaminees
 from thetagrid.simulation.settings import Number, Proportion, SettingError, Settings
-from thetagrid.simulation.truth import ItemPool, Truth, answer
+from thetagrid.simulation.truth import ItemPool, Truth, true_category
 
 _NEAREST_MODEL = {"4PL": "3PL", "OGIVE": "GRM"}
 _MOST_ANSWERS = 1_000_000_000
@@ -132,8 +132,10 @@ def _answer_all(
 ) -> None:
     for person in range(len(theta)):
         for item in range(out.shape[1]):
-            given = streams.uniform(~keys[person], item) <= answered
-            out[person, item] = answer(truth, item, theta[person], keys[person], work) if given else MISSING
+            out[person, item] = MISSING
+            if streams.uniform(~keys[person], item) <= answered:
+                category = true_category(truth, item, theta[person], keys[person], work)
+                out[person, item] = truth.scored_as[item, category]
 
 
 def _places(truth: Bank, item: int) -> np.ndarray:

@@ -47,12 +47,12 @@ class ItemPool:
 
 
 @inline
-def answer(truth: Truth, item: int, theta: float, person_key: np.uint64, work: np.ndarray) -> int:
-    """A person's answer. It is the same in every test that gives them this item."""
+def true_category(truth: Truth, item: int, theta: float, person_key: np.uint64, work: np.ndarray) -> int:
+    """It is the same in every test that gives the person this item."""
     models.evaluate(truth.items, item, theta, False, work)
     remaining = streams.uniform(person_key, truth.counter[item])
     category = 0
     for k in range(truth.items.categories[item] - 1):
         remaining -= work[k, 0]
         category += remaining > 0.0
-    return truth.scored_as[item, category]
+    return category
