@@ -9,9 +9,11 @@ import sys
 import tempfile
 from contextlib import chdir
 from pathlib import Path
+from statistics import median
 
 from benchmarks.timing import THETAGRID, cpu_seconds, import_seconds, process, report
 from thetagrid.experiment.loading import load_experiment
+from thetagrid.runner.tasks import Workshop
 
 _EXPERIMENTS = Path(__file__).parent.parent / "experiments"
 _STUDY1 = _EXPERIMENTS / "de-ayala-study1.toml"
@@ -34,6 +36,7 @@ def _fresh_run(study, *options, repeats=1):
 def _kernel_seconds():
     """For one replication of every condition of Study 1, on one core, summaries included."""
     study = load_experiment(_STUDY1)
+    Workshop(study, study.layout)  # readies memory as a run's threads have it
     simulators = [condition.design.simulator(study.inputs, study.seed) for condition in study.conditions]
     return cpu_seconds(lambda: [simulator.simulate(range(1, 39)) for simulator in simulators]) / 38
 
@@ -45,10 +48,14 @@ def small():
 
 
 def study1():
-    kernel, cores = 1000 * _kernel_seconds(), os.cpu_count()
-    wall = _fresh_run(_STUDY1, "--replications", 1000, repeats=2).wall
-    share = f"{kernel / cores / wall:.0%} in {wall:.1f} s"
-    report(f"Study 1 × 1,000, command to store: share of {cores} cores' kernel rate", share, "85%")
+    """The machine's speed drifts, so each run is set against the kernel's rate just before it."""
+    cores, trials = os.cpu_count(), []
+    for _ in range(5):
+        kernel, wall = 1000 * _kernel_seconds(), _fresh_run(_STUDY1, "--replications", 1000).wall
+        trials.append((kernel / cores / wall, wall))
+    shares, walls = zip(*trials, strict=True)
+    figures = f"{median(shares):.1%} ({min(shares):.0%} to {max(shares):.0%}) in {median(walls):.1f} s"
+    report(f"Study 1 × 1,000, command to store: share of {cores} cores' kernel rate", figures, "85%")
 
 
 def workers():

@@ -19,7 +19,7 @@ from thetagrid.compiled import inline, unsigned
 from thetagrid.compiled.simd import aligned_zeros, copy_row
 from thetagrid.compiled.steps import Step
 
-_MOST_BYTES = 2**22
+_MOST_BYTES, _MOST_PATTERNS = 2**22, 2**13
 
 
 class Book(NamedTuple):
@@ -97,7 +97,7 @@ def open_with_a_book(rig: Rig, belief: Belief, run: Callable[[Program, int, int]
     The first step of `rig.program.answer` gives the answers, and the first of `estimate` updates `belief`.
     """
     branches, nodes = int(rig.bank.categories.max()), len(belief.table.nodes)
-    affordable = min(_MOST_BYTES / (8 * nodes), rig.items_to_give / (8 * rig.test.longest))
+    affordable = min(_MOST_PATTERNS, _MOST_BYTES / (8 * nodes), rig.items_to_give / (8 * rig.test.longest))
     depth = min(int(math.log(max(affordable, 1), branches) + 1e-9), rig.test.longest)
     if depth < 2:
         return

@@ -19,6 +19,7 @@ from thetagrid.store.columns import RowMaker
 
 SIMULATORS_KEPT = 48
 _LONGEST_ERROR = 500
+_BYTES_REUSED = 2**24
 # pydantic builds a model when it is first used, which two threads must not do at once.
 _validating = threading.Lock()
 
@@ -60,6 +61,8 @@ class Workshop:
         self._experiment, self._layout = experiment, layout
         self._prepared = functools.lru_cache(SIMULATORS_KEPT)(self._prepare)
         self._seconds_per_cell: dict[int, float] = {}
+        # Once it has freed so much at a time, glibc reuses memory rather than asking for fresh pages.
+        np.empty(_BYTES_REUSED, np.uint8)
 
     def _prepare(self, condition: int) -> tuple[Simulator, RowMaker]:
         experiment = self._experiment
