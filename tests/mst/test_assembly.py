@@ -53,6 +53,14 @@ def test_every_constraint_holds(size, limits):
         assert len(route) == 12 and not any(a in route and b in route for a, b in enemies)
 
 
+def test_an_item_in_several_areas_counts_for_each():
+    bank = labelled(40)
+    bank = replace(bank, labels={"content": tuple(["x", "x|y", "z", "z"][item % 4] for item in range(40))})
+    modules, _ = assembled(bank, structure="1-2", module_items=5, content={"x": 3, "y": 2})
+    for items in modules:
+        assert sorted(bank.labels["content"][item] for item in items) == ["x", "x|y", "x|y", "z", "z"]
+
+
 def test_versions_of_a_module_come_out_alike():
     table = thetagrid.assemble(experiment(labelled(400), structure="1", module_items=15, panels=8))
     information = table.pivot(index="panel", columns="theta", values="information")

@@ -110,13 +110,13 @@ class Assembly(Shape):
         )
 
     def _areas(self, bank: Bank) -> dict[str, np.ndarray]:
-        cells = np.array(bank.labels.get("content", ("",) * len(bank)), dtype=object)
-        known = sorted(set(cells) - {""})
+        cells = bank.listed("content")
+        known = sorted(set().union(*cells))
         for area in sorted(self.content.keys() - set(known)):
             raise SettingError(
                 "assembly.content", f"no item has the content '{area}'. {suggest(area, known)}"
             )
-        return {area: cells == area for area in self.content}
+        return {area: np.array([area in own for own in cells]) for area in self.content}
 
     def _counts(self) -> np.ndarray:
         def items(amount: float, length: int) -> float:
