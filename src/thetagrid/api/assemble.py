@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from thetagrid.api.mst_condition import mst_condition
+from thetagrid.api.one_condition import mst_condition
 from thetagrid.errors import InputError
 from thetagrid.experiment.loading import ExperimentLike
 from thetagrid.formats.bank_export import write_bank

@@ -65,10 +65,7 @@ def score(
     if estimator == "eap" and range is not None and isinstance(belief, NormalPrior):
         raise InputError("eap is not bounded by a range. State a --grid, or say --prior uniform.")
     items = read_bank(bank, D=D, layout=layout, model=model)
-    with ThreadPoolExecutor(1) as beside:
-        # numba takes as long to start as a large file takes to parse, and parsing frees the GIL.
-        beside.submit(items.information, 0.0)
-        persons, categories = read_responses(responses, items, missing=missing, coding=coding)
+    persons, categories = read_responses(responses, items, missing=missing, coding=coding)
     answered = categories != MISSING
     counts, used = np.count_nonzero(answered, axis=1), np.flatnonzero(answered.any(axis=0))
     if silent := np.count_nonzero(counts == 0):

@@ -1,19 +1,15 @@
 """One cell, step by step."""
 
-import logging
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from thetagrid.api.stored import stored_experiment
+from thetagrid.api.one_condition import experiment_of, one_condition
 from thetagrid.api.trust import allow_code
 from thetagrid.errors import InputError
-from thetagrid.experiment.experiment import MOST_CELLS, describe
-from thetagrid.experiment.loading import ExperimentLike, load_experiment
-
-logger = logging.getLogger("thetagrid")
+from thetagrid.experiment.experiment import MOST_CELLS
+from thetagrid.experiment.loading import ExperimentLike
 
 
 def trace(
@@ -31,14 +27,8 @@ def trace(
         raise InputError(
             f"replications count from 1 to {MOST_CELLS:,}, so there is no replication {replication}."
         )
-    is_store = not isinstance(experiment, Mapping) and Path(experiment).is_dir()
-    loaded = (
-        allow_code(stored_experiment(str(experiment)), trust) if is_store else load_experiment(experiment)
-    )
-    number = loaded.number(where or {})
-    condition = loaded.condition(number)
-    if len(where or {}) < len(loaded.factors):
-        logger.info("Tracing %s. Choose another condition with --where.", describe(condition.levels))
-    with loaded.locate(number):
-        condition.design.check(loaded.inputs, loaded.seed)
-        return condition.design.simulator(loaded.inputs, loaded.seed).trace(replication)
+    loaded = experiment_of(experiment)
+    allow_code(loaded, trust or loaded.inputs.trusted)
+    with one_condition(loaded, where) as design:
+        design.check(loaded.inputs, loaded.seed)
+        return design.simulator(loaded.inputs, loaded.seed).trace(replication)

@@ -1,0 +1,45 @@
+"""One condition of an experiment or its store, for the commands that look at it closely."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from thetagrid.api.stored import stored_experiment
+from thetagrid.errors import InputError
+from thetagrid.experiment.experiment import Experiment, describe
+from thetagrid.experiment.loading import ExperimentLike, load_experiment
+from thetagrid.simulation.design import Design
+
+if TYPE_CHECKING:
+    from thetagrid.mst.design import MstDesign
+
+
+def experiment_of(source: ExperimentLike) -> Experiment:
+    is_store = not isinstance(source, Mapping) and Path(source).is_dir()
+    return stored_experiment(str(source)) if is_store else load_experiment(source)
+
+
+@contextmanager
+def one_condition(experiment: Experiment, where: Mapping[str, Any] | None) -> Iterator[Design]:
+    """Errors raised within name the file and the condition."""
+    number = experiment.number(where or {})
+    condition = experiment.condition(number)
+    if len(where or {}) < len(experiment.factors):
+        message = "Showing %s. Choose another condition with --where."
+        logging.getLogger("thetagrid").info(message, describe(condition.levels))
+    with experiment.locate(number):
+        yield condition.design
+
+
+@contextmanager
+def mst_condition(
+    source: ExperimentLike, where: Mapping[str, Any] | None
+) -> Iterator[tuple["MstDesign", Experiment]]:
+    experiment = experiment_of(source)
+    with one_condition(experiment, where) as design:
+        if design.kind != "mst":
+            raise InputError('this is not a multistage test. It needs kind = "mst".')
+        design.check(experiment.inputs, experiment.seed)
+        yield cast("MstDesign", design), experiment
