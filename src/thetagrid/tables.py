@@ -97,6 +97,8 @@ def p_value(value: float) -> str:
 
 def label(value: Any) -> str:
     """A level or any other single value, on one line."""
+    if isinstance(value, str):
+        return _one_line(value)
     if pd.isna(value):
         return ""
     if isinstance(value, bool | np.bool_):
@@ -105,6 +107,8 @@ def label(value: Any) -> str:
 
 
 def _one_line(text: str) -> str:
+    if text.isprintable():
+        return text
     return _CONTROL.sub(lambda found: " " if found[0].isspace() else ascii(found[0])[1:-1], text)
 
 

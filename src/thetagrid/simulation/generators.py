@@ -149,13 +149,15 @@ def _nominal_bank(slope: np.ndarray, crossings: np.ndarray) -> Bank:
 
 @functools.lru_cache(1024)
 def _slope_for(peak: float, crossings: tuple[float, ...]) -> float:
-    """Peak information grows as a power of the slope between 1 and 2, so each round halves the error."""
-    slope = 2 * math.sqrt(peak)  # exact for two categories
+    """Peak information grows as a power of the slope, between 1 and 2, which each round measures anew."""
+    slope, power, before = 2 * math.sqrt(peak), 2.0, None  # exact for two categories
     for _ in range(_MOST_ROUNDS):
         found = _nominal_bank(np.array([slope]), np.array([crossings])).peak_information()[0][0]
         if math.isclose(found, peak, rel_tol=1e-13):
             break
-        slope *= math.sqrt(peak / found)
+        if before:
+            power = min(max(math.log(found / before[1]) / math.log(slope / before[0]), 1.0), 2.0)
+        before, slope = (slope, found), slope * (peak / found) ** (1 / power)
     # Rounded, so that the last digits of a platform's exp() cannot change the bank.
     return round(slope, 10)
 
