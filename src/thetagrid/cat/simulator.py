@@ -28,7 +28,7 @@ BANK_USE = (
     Variable("stop_reason", "Share of tests that stopped for this reason", ("reason",)),
     *exposure.VARIABLES,
 )
-_EXAMINEES_PER_BLOCK = 20_000
+_EXAMINEES_PER_BLOCK, _ESTIMATES_PER_BLOCK = 50_000, 250_000
 _EXAMINEES_FOR_A_BOOK = 25_000
 # A bank that serves every replication is worth tables for this many items given.
 _ITEMS_GIVEN_FROM_ONE_BANK = 3e7
@@ -137,7 +137,8 @@ class CatSimulator:
         return cohort, program.run(rig.lanes, cohort, self._limits, len(rig.bank))
 
     def simulate(self, replications: range) -> dict[str, np.ndarray]:
-        cells = 1 if self.pools.varies else max(_EXAMINEES_PER_BLOCK // self.population.size, 1)
+        examinees = min(_EXAMINEES_PER_BLOCK, _ESTIMATES_PER_BLOCK // len(self._limits.recorded))
+        cells = 1 if self.pools.varies else max(examinees // self.population.size, 1)
         blocks = [
             self._block(replications[start : start + cells]) for start in range(0, len(replications), cells)
         ]

@@ -23,7 +23,7 @@ _CLUSTER_START_SECONDS = 3.0
 _MOST_SECONDS_HERE = 30.0
 # A thread cannot be interrupted, so Ctrl-C waits for its task.
 _SLOWEST_CELL_HERE = 2.0
-_TASK_SECONDS_HERE = 0.5
+_TASK_SECONDS_HERE = 1.0
 _SECONDS_OBSERVED = 1.5
 
 

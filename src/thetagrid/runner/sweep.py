@@ -19,7 +19,7 @@ from thetagrid.store.writer import Writer
 
 logger = logging.getLogger("thetagrid")
 _POLL_SECONDS = 0.1
-_SHORTEST_TASK_SECONDS = 0.05
+_SHORTEST_TASK_SECONDS = 0.08
 _TASKS_PER_THREAD = 3
 _SECONDS_TO_COMPILE = 15.0
 _SECONDS_BETWEEN_FLUSHES = 2.0
