@@ -11,7 +11,7 @@ from contextlib import chdir
 from pathlib import Path
 from statistics import median
 
-from benchmarks.timing import THETAGRID, cpu_seconds, import_seconds, process, report
+from benchmarks.timing import THETAGRID, cpu_seconds, import_seconds, process, report, wall_seconds
 from thetagrid.experiment.loading import load_experiment
 from thetagrid.runner.tasks import Workshop
 
@@ -50,8 +50,10 @@ def small():
 def study1():
     """The machine's speed drifts, so each run is set against the kernel's rate just before it."""
     cores, trials = os.cpu_count(), []
-    for _ in range(5):
-        kernel, wall = 1000 * _kernel_seconds(), _fresh_run(_STUDY1, "--replications", 1000).wall
+    for _ in range(7):
+        kernel = 1000 * _kernel_seconds()
+        shutil.rmtree("s.zarr", ignore_errors=True)
+        wall = wall_seconds(*THETAGRID, "run", _STUDY1, "--store", "s.zarr", "--replications", 1000)
         trials.append((kernel / cores / wall, wall))
     shares, walls = zip(*trials, strict=True)
     figures = f"{median(shares):.1%} ({min(shares):.0%} to {max(shares):.0%}) in {median(walls):.1f} s"

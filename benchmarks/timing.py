@@ -29,10 +29,21 @@ class Usage(NamedTuple):
     megabytes: float  # its peak resident memory
 
 
+def _environment():
+    """With bytecode caching on, as users have it."""
+    return {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+
+
+def wall_seconds(*command):
+    """For a process that fills every core, from which watching its memory would take about 1%."""
+    start = time.perf_counter()
+    subprocess.run([*map(str, command)], env=_environment(), capture_output=True, check=True)
+    return time.perf_counter() - start
+
+
 def process(*command, repeats=1, cwd=None, env=None):
-    """The quickest of several runs of a whole process, with bytecode caching on as users have it."""
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    return min(_run([str(word) for word in command], cwd, environment | (env or {})) for _ in range(repeats))
+    """The quickest of several runs of a whole process."""
+    return min(_run([*map(str, command)], cwd, _environment() | (env or {})) for _ in range(repeats))
 
 
 def _run(command, cwd, environment):
