@@ -31,9 +31,14 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         bank, responses = write_files(Path(folder), PERSONS)
         read_csv = "import sys, pandas; pandas.read_csv(sys.argv[1])"
-        reading = process(sys.executable, "-c", read_csv, responses, repeats=3)
         for options in ("--format table", "--format csv", "--estimator ml", "--estimator wle"):
-            scoring = process(*THETAGRID, "score", bank, responses, *options.split(), repeats=3)
+            commands = (
+                [sys.executable, "-c", read_csv, responses],
+                [*THETAGRID, "score", bank, responses, *options.split()],
+            )
+            # In turns, since the machine's speed drifts.
+            turns = [[process(*command) for command in commands] for _ in range(5)]
+            reading, scoring = map(min, zip(*turns, strict=True))
             report(
                 f"score {options}, {PERSONS:,} × {ITEMS}, over pandas.read_csv",
                 f"{scoring.wall / reading.wall:.2f}×  ({scoring.wall:.2f} s, {scoring.megabytes:.0f} MB)",

@@ -57,7 +57,7 @@ def spreadsheet_safe(table: pd.DataFrame) -> pd.DataFrame:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     safe = table.copy(deep=False)
     for position, (_, column) in enumerate(table.items()):
-        if column.dtype.kind == "O" and any(_inert(label) is not label for label in column.unique()):
+        if column.dtype.kind == "O" and any(_inert(label) is not label for label in column.unique().tolist()):
             safe.isetitem(position, column.astype(object).map(_inert))
     return safe.set_axis([_inert(name) for name in table.columns], axis=1)
 
@@ -88,7 +88,11 @@ def decimals_for(values: Any) -> int:
 
 def fixed(value: float, places: int) -> str:
     """Empty for NaN, and never a negative zero."""
-    return "" if math.isnan(value) else f"{value:z.{places}f}"
+    return _all_fixed([value], places)[0]
+
+
+def _all_fixed(values: list[float], places: int) -> list[str]:
+    return ["" if text == "nan" else text for text in map(f"{{:z.{places}f}}".format, values)]
 
 
 def p_value(value: float) -> str:
@@ -121,7 +125,7 @@ def _column(header: str, values: pd.Series) -> Column:
     if values.dtype.kind != "f":
         cells = [
             f"{value:z.6g}" if isinstance(value, float) and value == value else label(value)
-            for value in values
+            for value in values.tolist()
         ]
         return Column(header, cells, all(_FIGURES.fullmatch(cell) for cell in cells if cell))
     numbers = values.to_numpy(float, na_value=np.nan)
@@ -130,30 +134,29 @@ def _column(header: str, values: pd.Series) -> Column:
     largest = np.abs(numbers[np.isfinite(numbers)]).max(initial=0)
     if 0 < largest < 1e-4 or largest >= 1e15:
         return Column(header, ["" if math.isnan(number) else f"{number:.2e}" for number in numbers], True)
-    places = decimals_for(numbers)
-    return Column(header, [fixed(number, places) for number in numbers.tolist()], True)
+    return Column(header, _all_fixed(numbers.tolist(), decimals_for(numbers)), True)
 
 
 def _aligned(columns: list[Column], escape: Callable[[str], str] = str) -> list[tuple[str, ...]]:
     """The header, then the rows, padded to each column's width on a terminal."""
     padded = []
     for column in columns:
-        cells = [escape(cell) for cell in (column.header, *column.cells)]
-        widths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
-        widest = max(widths)
+        cells = list(map(escape, (column.header, *column.cells)))
+        lengths = np.fromiter(map(len, cells), int)
+        widths = lengths if "".join(cells).isascii() else np.fromiter(map(cell_len, cells), int)
         pad = str.rjust if column.is_figures else str.ljust
-        padded.append([pad(cell, len(cell) + widest - own) for cell, own in zip(cells, widths, strict=True)])
+        padded.append(list(map(pad, cells, (lengths + widths.max() - widths).tolist())))
     return list(zip(*padded, strict=True)) or [()]
 
 
 def _lines(*lines: str) -> str:
-    return "".join(f"{line.rstrip()}\n" for line in lines if line)
+    return "\n".join([*map(str.rstrip, filter(None, lines)), ""])
 
 
 def _plain(columns: list[Column], title: str, note: str) -> str:
     header, *rows = _aligned(columns)
     rule = ["-" * cell_len(cell) for cell in header]
-    return _lines(title, *("  ".join(row) for row in (header, rule, *rows)), note)
+    return _lines(title, *map("  ".join, (header, rule, *rows)), note)
 
 
 def _markdown_text(text: str) -> str:

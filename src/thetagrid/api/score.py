@@ -15,9 +15,8 @@ from thetagrid.formats.banks import read_bank
 from thetagrid.formats.cells import is_number, to_number
 from thetagrid.formats.responses import read_responses
 from thetagrid.formats.table import TableLike
-from thetagrid.irt import modes
+from thetagrid.irt import eap, modes
 from thetagrid.irt.bank import Bank
-from thetagrid.irt.eap import eap
 from thetagrid.irt.grid import Grid, NormalPrior, Prior, accurate_grid, even_grid
 from thetagrid.irt.models import MISSING
 
@@ -80,7 +79,7 @@ def score(
     else:
         values = len(items) * int(items.categories.max()) * len(nodes.nodes)
         limits.require_memory("scoring", values * _BYTES_PER_TABULATED_VALUE)
-        theta, se = eap(items, categories, nodes)
+        theta, se = _on_all_cores(eap.scorer(items, nodes), categories)
     return pd.DataFrame({"person": persons, "theta": theta, "se": se})
 
 

@@ -176,7 +176,7 @@ def _narrowed(batch: pa.RecordBatch) -> list[tuple[np.ndarray, list[str]]]:
 
 
 def _joined(chunks: tuple[tuple[np.ndarray, list[str]], ...]) -> pa.ChunkedArray:
-    few = len({label for _, labels in chunks for label in labels}) < 128
+    few = len({label for _, labels in chunks for label in labels[:128]}) < 128
     kind = np.int8 if few else np.int32
     return pa.chunked_array(
         pa.DictionaryArray.from_arrays(np.asarray(codes, kind), pa.array(labels, pa.string()), safe=False)

@@ -1,6 +1,7 @@
 """The expected a posteriori (EAP) estimate: the posterior's mean, with its SD as the standard error."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -107,10 +108,19 @@ def _score(
         out[0, person], out[1, person] = mean, math.sqrt(variance)
 
 
+def scorer(bank: Bank, grid: Grid) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """`eap` with its table made, for any number of calls, from any threads."""
+    log_probability = aligned(curves.log_probabilities(bank.items, grid.nodes))
+
+    def score(responses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows = aligned(np.stack(np.broadcast_arrays(grid.nodes, 1.0, 0.0)))
+        out = np.empty((2, len(responses)))
+        _score(grid.log_weights, log_probability, np.require(responses, np.int8, ["C", "W"]), rows, out)
+        return out[0], out[1]
+
+    return score
+
+
 def eap(bank: Bank, responses: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """θ and SE for responses by person and item, which are categories or `MISSING`."""
-    log_probability = aligned(curves.log_probabilities(bank.items, grid.nodes))
-    rows = aligned(np.stack(np.broadcast_arrays(grid.nodes, 1.0, 0.0)))
-    out = np.empty((2, len(responses)))
-    _score(grid.log_weights, log_probability, np.require(responses, np.int8, ["C", "W"]), rows, out)
-    return out[0], out[1]
+    return scorer(bank, grid)(responses)
