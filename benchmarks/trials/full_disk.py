@@ -26,8 +26,8 @@ def main():
         folder = Path(name)
         (disk := folder / "disk").mkdir()
         store, ballast = disk / "results.zarr", disk / "ballast"
-        small = common.write_study(folder, 4000, [1000], "small")
-        grown = common.write_study(folder, 4200, [100, 1000], "grown")
+        small = common.write_study(folder, 4000, [6000], "small")
+        grown = common.write_study(folder, 4200, [100, 6000], "grown")
         expected = common.undisturbed(grown, folder)
         common.call(f"mount -t tmpfs -o size=64m tmpfs {disk}")
         try:

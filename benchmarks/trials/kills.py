@@ -22,8 +22,8 @@ _LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "12
 class Trial:
     def __init__(self, folder, seed):
         self.folder, self.store, self.random = folder, folder / "results.zarr", random.Random(seed)
-        self.small = common.write_study(folder, 600, [1000], "small")
-        self.grown = common.write_study(folder, 2500, [500, 1000], "grown")
+        self.small = common.write_study(folder, 600, [4000], "small")
+        self.grown = common.write_study(folder, 2500, [2000, 4000], "grown")
         self.expected = common.undisturbed(self.grown, folder)
         self.kills, self.done = Counter(), 0
 
