@@ -1,16 +1,24 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
+from thetagrid.experiment.loading import load_experiment
 from thetagrid.runner.plan import Plan
 from thetagrid.runner.tasks import SIMULATORS_KEPT, Outcome
+from thetagrid.runner.teams import Teams, form_teams
+
+
+def teams(conditions, size, seconds):
+    """Dealt like cards, as the levels of a last factor are."""
+    return Teams(np.arange(conditions) % -(-conditions // size), np.full(conditions, seconds))
 
 
 @given(arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=70)), st.randoms(use_true_random=False))
 def test_every_missing_cell_is_handed_out_once(done, random):
     wanted = np.array([random.randint(0, done.shape[1]) for _ in done])
-    plan, times = Plan(done, wanted, np.full(len(done), 0.01), 8), done.astype(int)
+    plan, times = Plan(done, wanted, teams(len(done), random.choice([1, 3, 40]), 0.01), 8), done.astype(int)
     setbacks = 5
     while plan:
         pieces = plan.take(random.choice([0.001, 0.1, 3]))
@@ -26,6 +34,40 @@ def test_every_missing_cell_is_handed_out_once(done, random):
 
 
 def test_a_large_grid_is_worked_through_a_few_conditions_at_a_time():
-    plan = Plan(np.zeros((500, 1000), bool), np.full(500, 1000), np.full(500, 0.1), 8)
+    plan = Plan(np.zeros((500, 1000), bool), np.full(500, 1000), teams(500, 1, 0.1), 8)
     conditions = {piece.condition for _ in range(200) for piece in plan.take(1.0)}
     assert conditions == set(range(SIMULATORS_KEPT))
+
+
+@pytest.mark.parametrize("conditions", [18, 180])
+@pytest.mark.parametrize("seconds", [0.001, 0.05, 3])
+def test_a_teams_replication_is_never_split_between_tasks(conditions, seconds):
+    done = np.zeros((conditions, 40), bool)
+    done[: conditions // 2, :15] = True  # the others are new levels
+    formed = teams(conditions, 9, seconds)
+    plan, seen = Plan(done, np.full(conditions, 40), formed, 8), set()
+    pieces = plan.sample(1.0)
+    while pieces:
+        calibrations = {(formed.leader[piece.condition], n) for piece in pieces for n in piece.replications}
+        assert not calibrations & seen
+        seen |= calibrations
+        pieces = plan.take(1.0) if plan else []
+    assert len(seen) == conditions // 9 * 40
+
+
+@pytest.mark.parametrize(
+    ("calibration", "examinees", "leaders"),
+    [({}, 100, [0, 1, 0, 1]), ({"once": True}, 100, [0, 1, 2, 3]), ({}, 10**7, [0, 1, 2, 3])],
+)
+def test_conditions_team_up_for_a_calibration_that_is_worth_sharing(calibration, examinees, leaders):
+    study = {
+        "bank": {"generator": "random", "model": "2PL", "items": 12},
+        "examinees": {"n": examinees},
+        "calibration": calibration,
+        "stopping": {"max_items": 10},
+        "factors": {
+            "see": {"sets": "stopping.se", "levels": [0.4, 0.5]},
+            "sample": {"sets": "calibration.sample.n", "levels": [300, 500]},
+        },
+    }
+    assert form_teams(load_experiment(study)).leader.tolist() == leaders

@@ -61,7 +61,7 @@ def test_query_agrees_that_the_target_is_met(tmp_path):
 
 def test_stops_do_not_depend_on_workers_task_size_or_history(tmp_path, fixed, client, monkeypatch, caplog):
     expected = [first_precise(values, 0.008) for values in fixed["bias"].values]
-    monkeypatch.setattr(plan, "_MOST_BYTES_PER_TASK", 9000)
+    monkeypatch.setattr(plan, "MOST_BYTES_PER_TASK", 9000)
     assert_stops_at(thetagrid.run(study(mcse=0.008), tmp_path / "a.zarr", client=client), expected, fixed)
 
     store = tmp_path / "b.zarr"

@@ -125,7 +125,7 @@ class CatDesign(Design):
             + 5e-7 * (self.scoring.steering != "eap")
         )
         length = test.longest if test.fixed_length else min(test.longest, 30)
-        set_up = pools.seconds_to_draw + 1e-5 * len(test.bank) + 1e-3
+        set_up = 1e-5 * len(test.bank) + 1e-3
         return per_item * length * test.population.size + pools.varies * set_up
 
     def bytes_to_simulate(self, inputs: Inputs, seed: int) -> float:

@@ -156,9 +156,7 @@ class MstDesign(Design):
         pools, panels = self.pools(inputs, seed), self.panels(inputs, seed)
         per_answer = 2e-7 if {self.scoring.estimator, self.scoring.steering} & {"map", "ml", "wle"} else 3e-8
         answers = self.population(inputs, seed).size * panels.longest * (1 + self.reliability.retest)
-        preparing = (
-            pools.seconds_to_draw + 1e-4 * len(panels.rows) + 0.1 * isinstance(self.routing, TargetShares)
-        )
+        preparing = 1e-4 * len(panels.rows) + 0.1 * isinstance(self.routing, TargetShares)
         return per_answer * answers + pools.varies * preparing
 
     def bytes_to_simulate(self, inputs: Inputs, seed: int) -> float:

@@ -22,7 +22,7 @@ _CLUSTER_START_SECONDS = 3.0
 # Past this, starting a cluster costs little, and it keeps a crash in a cell away from the run.
 _MOST_SECONDS_HERE = 30.0
 # A thread cannot be interrupted, so Ctrl-C waits for its task.
-_SLOWEST_CELL_HERE = 2.0
+_SLOWEST_TURN_HERE = 2.0
 _TASK_SECONDS_HERE = 1.0
 _SECONDS_OBSERVED = 1.5
 
@@ -61,7 +61,7 @@ def carry_out(sweep: Sweep, cluster: Cluster, client: "Client | None", stop: Sto
     plan = sweep.plan
     if (
         is_free
-        and plan.slowest_cell < _SLOWEST_CELL_HERE
+        and plan.slowest_turn < _SLOWEST_TURN_HERE
         and plan.seconds_left / workers < _MOST_SECONDS_HERE
     ):
         with thread_crew(packed, workers) as crew:

@@ -4,32 +4,35 @@ from collections import deque
 
 import numpy as np
 
-from thetagrid.runner.tasks import SIMULATORS_KEPT, Outcome, Piece
+from thetagrid.runner.tasks import MOST_BYTES_PER_TASK, SIMULATORS_KEPT, Outcome, Piece
+from thetagrid.runner.teams import Teams
 
-_MOST_BYTES_PER_TASK = 2**23
 # Preparing a condition takes some milliseconds, which a shorter piece would not repay.
 _SHORTEST_PIECE_SECONDS = 0.3
-_CONDITIONS_SAMPLED = 16
+_TEAMS_SAMPLED = 16
 
 
 class Plan:
-    """Hands out a few dozen conditions in turn, a band of replications at a time.
+    """Hands out a few dozen conditions in turn, a band of replications at a time. A team takes one turn.
 
-    So a half-finished store is balanced, conditions that share a replication's set-up meet in a task,
-    and neither the simulators that workers keep nor the chunks being filled outgrow their room.
+    So a half-finished store is balanced, each calibration is made by one worker, and neither the
+    simulators that workers keep nor the chunks being filled outgrow their room.
     """
 
-    def __init__(
-        self, done: np.ndarray, wanted: np.ndarray, guessed_seconds: np.ndarray, bytes_per_cell: int
-    ) -> None:
+    def __init__(self, done: np.ndarray, wanted: np.ndarray, teams: Teams, bytes_per_cell: int) -> None:
         self._taken, self._wanted = done.copy(), wanted.copy()
         self._next = np.zeros(len(done), dtype=np.int64)  # all before it are taken
         self._unassigned = (~done & (np.arange(done.shape[1]) < wanted[:, None])).sum(axis=1)
-        self._turns = deque(np.flatnonzero(self._unassigned).tolist())
-        self._few = len(self._turns) <= SIMULATORS_KEPT
-        self._seconds = np.maximum(guessed_seconds, 1e-7)
+        self._leader = teams.leader
+        self._members: dict[int, list[int]] = {}
+        for condition, leader in enumerate(teams.leader.tolist()):
+            self._members.setdefault(leader, []).append(condition)
+        self._turns = deque(np.unique(teams.leader[self._unassigned > 0]).tolist())
+        self._teams_in_play = SIMULATORS_KEPT // max(map(len, self._members.values()))
+        self._few = np.count_nonzero(self._unassigned) <= SIMULATORS_KEPT
+        self._seconds = np.maximum(teams.seconds, 1e-7)
         self._measured = np.zeros(len(done), dtype=bool)
-        self._most_cells = max(_MOST_BYTES_PER_TASK // bytes_per_cell, 1)
+        self._most_cells = max(MOST_BYTES_PER_TASK // bytes_per_cell, 1)
 
     def __bool__(self) -> bool:
         return bool(self._turns)
@@ -40,18 +43,26 @@ class Plan:
         return float(self._unassigned @ self._seconds)
 
     @property
-    def slowest_cell(self) -> float:
-        return float(self._seconds[self._unassigned > 0].max(initial=0))
+    def slowest_turn(self) -> float:
+        """The seconds for one replication of a team."""
+        return float(np.bincount(self._leader, self._seconds * (self._unassigned > 0)).max())
+
+    def seconds_for(self, pieces: list[Piece]) -> float:
+        return sum(self._seconds[condition] * len(replications) for condition, replications in pieces)
+
+    def _waiting(self, leader: int) -> list[int]:
+        return [condition for condition in self._members[leader] if self._unassigned[condition]]
 
     def want(self, condition: int, replications: int) -> None:
-        had_turn = self._unassigned[condition] > 0
+        leader = int(self._leader[condition])
+        had_turn = bool(self._waiting(leader))
         self._wanted[condition] = replications
         ahead = self._taken[condition, self._next[condition] : replications]
         self._unassigned[condition] = len(ahead) - np.count_nonzero(ahead)
-        if had_turn and not self._unassigned[condition]:
-            self._turns.remove(condition)
+        if had_turn and not self._waiting(leader):
+            self._turns.remove(leader)
         elif self._unassigned[condition] and not had_turn:
-            self._turns.appendleft(condition)
+            self._turns.appendleft(leader)
 
     def take_back(self, piece: Piece) -> None:
         condition, first = piece.condition, piece.replications.start - 1
@@ -60,36 +71,46 @@ class Plan:
         self.want(condition, self._wanted[condition])
 
     def sample(self, seconds: float) -> list[Piece]:
-        """One cell of each of several conditions."""
-        count = min(len(self._turns), _CONDITIONS_SAMPLED, self._most_cells, int(seconds / self.slowest_cell))
-        return [self._next_piece(1) for _ in range(max(count, 1))]
+        """One replication of each of several teams."""
+        fitting = self._most_cells * self._teams_in_play // SIMULATORS_KEPT
+        count = min(len(self._turns), _TEAMS_SAMPLED, fitting, int(seconds / self.slowest_turn))
+        return [piece for _ in range(max(count, 1)) for piece in self._next_turn(1)]
 
     def take(self, seconds: float) -> list[Piece]:
-        if self._few and len(self._turns) <= self._most_cells:
-            turn_seconds = self._seconds[list(self._turns)].sum()
-            if turn_seconds <= 2 * seconds:
-                band = min(max(int(seconds / turn_seconds), 1), self._most_cells // len(self._turns))
-                return [self._next_piece(band) for _ in range(len(self._turns))]
+        if self._few and len(waiting := np.flatnonzero(self._unassigned)) <= self._most_cells:
+            round_seconds = self._seconds[waiting].sum()
+            if round_seconds <= 2 * seconds:
+                band = min(max(int(seconds / round_seconds), 1), self._most_cells // len(waiting))
+                return [piece for _ in range(len(self._turns)) for piece in self._next_turn(band)]
         pieces: list[Piece] = []
-        room, piece_seconds = self._most_cells, max(seconds / 4, min(seconds, _SHORTEST_PIECE_SECONDS))
+        room, turn_seconds = self._most_cells, max(seconds / 4, min(seconds, _SHORTEST_PIECE_SECONDS))
         while self._turns and seconds > 0 and room > 0:
-            cost = self._seconds[self._turns[0]]
-            pieces.append(self._next_piece(min(max(int(piece_seconds / cost), 1), room)))
-            seconds -= cost * len(pieces[-1].replications)
-            room -= len(pieces[-1].replications)
+            team = self._waiting(self._turns[0])
+            band = min(int(turn_seconds / self._seconds[team].sum()), room // len(team))
+            pieces += (turn := self._next_turn(max(band, 1)))
+            seconds -= self.seconds_for(turn)
+            room -= sum(len(piece.replications) for piece in turn)
         return pieces
 
-    def _next_piece(self, most: int) -> Piece:
-        condition = self._turns.popleft()
-        taken = self._taken[condition, : self._wanted[condition]]
-        first = int(self._next[condition] + taken[self._next[condition] :].argmin())
-        ahead = taken[first : first + most]
+    def _next_turn(self, band: int) -> list[Piece]:
+        """The same replications for the whole team. Those who are ahead wait for the rest to catch up."""
+        leader = self._turns.popleft()
+        team = self._waiting(leader)
+        for condition in team:
+            self._next[condition] += self._taken[condition, self._next[condition] :].argmin()
+        end = int(self._next[team].min()) + band
+        pieces = [self._next_piece(condition, end) for condition in team if self._next[condition] < end]
+        if self._waiting(leader):
+            self._turns.insert(self._teams_in_play - 1, leader)
+        return pieces
+
+    def _next_piece(self, condition: int, end: int) -> Piece:
+        first = int(self._next[condition])
+        ahead = self._taken[condition, first : min(end, self._wanted[condition])]
         count = int(ahead.argmax()) or len(ahead)
         ahead[:count] = True
         self._next[condition] = first + count
         self._unassigned[condition] -= count
-        if self._unassigned[condition]:
-            self._turns.insert(SIMULATORS_KEPT - 1, condition)
         return Piece(condition, range(first + 1, first + 1 + count))
 
     def learn(self, outcomes: list[Outcome]) -> None:

@@ -12,17 +12,18 @@ from dask.system import CPU_COUNT
 from thetagrid.errors import InputError
 from thetagrid.experiment.experiment import Experiment, describe
 from thetagrid.formats.limits import free_memory, room_on_machine
-from thetagrid.runner.tasks import Piece, Workshop
+from thetagrid.runner.tasks import Outcome, Piece, Workshop
+from thetagrid.runner.teams import form_teams
 from thetagrid.store.arrays import compress
 from thetagrid.store.columns import columns_of
 
 logger = logging.getLogger("thetagrid")
 _BYTES_PER_IDLE_WORKER = 3e8
 _COPIES_OF_A_RESULT = 4  # as it is made, sent, buffered and merged
-_CONDITIONS_TRIED = 6
-_SECONDS_TRIED = 0.05
+_TEAMS_TRIED = 6
+_SECONDS_TRIED = 0.025
 _MOST_BYTES_TRIED = 2**22
-_SLOWEST_CELL_TRIED = 1.0
+_SLOWEST_TURN_TRIED = 1.0
 
 
 def _size(count: float) -> str:
@@ -68,29 +69,42 @@ class Cost(NamedTuple):
     stored_bytes: float
 
 
+def _trial(workshop: Workshop, number: int, cells: int, replications: int) -> tuple[float, Outcome]:
+    """The quicker of two blocks, since either may meet set-up that is made once.
+
+    They follow the first replication, which compiles, and whose calibration has been made already.
+    """
+    workshop.attempt(Piece(number, range(1, 2)))
+    seconds = []
+    for first in (min(start, replications - cells + 1) for start in (2, 2 + cells)):
+        began = time.process_time()
+        outcome = workshop.attempt(Piece(number, range(first, first + cells)))
+        seconds.append(time.process_time() - began)
+    return min(seconds), outcome
+
+
 def measure_cost(experiment: Experiment) -> Cost:
-    """Each design's own guess, scaled by a short trial of a few conditions that are quick to try."""
-    layout = experiment.layout
-    guesses = np.array(
-        [c.design.seconds_per_cell(experiment.inputs, experiment.seed) for c in experiment.conditions]
-    )
-    quick = np.flatnonzero(guesses < _SLOWEST_CELL_TRIED)
+    """Each design's own guess, scaled by a short trial of a few teams that are quick to try."""
+    layout, (leader, guesses) = experiment.layout, form_teams(experiment)
+    turns = np.bincount(leader, guesses, experiment.size)
+    quick = np.flatnonzero((turns > 0) & (turns < _SLOWEST_TURN_TRIED))
     workshop, guessed, measured, sizes = Workshop(experiment, layout), 0.0, 0.0, []
-    for index in quick[:: max(len(quick) // _CONDITIONS_TRIED, 1)][:_CONDITIONS_TRIED].tolist():
-        number, most = experiment.numbers[index], _MOST_BYTES_TRIED // layout.bytes_per_cell
-        cells = max(min(int(_SECONDS_TRIED / guesses[index]), experiment.replications, most), 1)
-        workshop.attempt(Piece(number, range(1, 2)))  # compiles
-        start = time.process_time()
-        outcome = workshop.attempt(Piece(number, range(1, 1 + cells)))
-        if outcome.rows is None:
-            place = describe(experiment.levels(number)) or "the design"
-            logger.warning("A trial of %s failed: %s", place, outcome.error)
-            continue
-        guessed, measured = guessed + cells * guesses[index], measured + time.process_time() - start
-        parts = (np.ascontiguousarray(outcome.rows[:, span]) for span in columns_of(layout).values())
-        sizes.append(sum(len(compress(part)) for part in parts) / cells)
-    scale = measured / guessed if measured else 1.0
-    return Cost(float(guesses.mean() * scale), float(np.mean(sizes or [layout.bytes_per_cell])))
+    most = min(experiment.replications // 3, _MOST_BYTES_TRIED // layout.bytes_per_cell)
+    for team in quick[:: max(len(quick) // _TEAMS_TRIED, 1)][:_TEAMS_TRIED]:
+        cells = max(min(int(_SECONDS_TRIED / turns[team]), most), 1)
+        for number in np.flatnonzero(leader == team).tolist():
+            seconds, outcome = _trial(workshop, number, cells, experiment.replications)
+            if outcome.rows is None:
+                place = describe(experiment.levels(number)) or "the design"
+                logger.warning("A trial of %s failed: %s", place, outcome.error)
+                continue
+            guessed, measured = guessed + cells * guesses[number], measured + seconds
+            parts = (np.ascontiguousarray(outcome.rows[:, span]) for span in columns_of(layout).values())
+            sizes.append(sum(len(compress(part)) for part in parts) / cells)
+        if measured > _SLOWEST_TURN_TRIED / 2:
+            break
+    seconds = guesses[experiment.numbers].mean() * (measured / guessed if measured else 1.0)
+    return Cost(float(seconds), float(np.mean(sizes or [layout.bytes_per_cell])))
 
 
 def require_disk(experiment: Experiment, cells: int, store: Path) -> None:

@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-import numpy as np
-
 from thetagrid.errors import ThetagridError
 from thetagrid.experiment.experiment import Experiment, describe
 from thetagrid.runner.crews import Crew
@@ -15,6 +13,7 @@ from thetagrid.runner.precision import Referee
 from thetagrid.runner.progress import Show
 from thetagrid.runner.stopping import Stop
 from thetagrid.runner.tasks import Outcome, Task
+from thetagrid.runner.teams import form_teams
 from thetagrid.store.writer import Writer
 
 logger = logging.getLogger("thetagrid")
@@ -40,10 +39,7 @@ class Sweep:
         writer.flush()  # where the stored results say that conditions stop
         done, self._wanted = writer.done(), writer.planned()
         self._done_before = int(done.sum())
-        guesses = np.zeros(experiment.size)
-        for number, condition in zip(experiment.numbers, experiment.conditions, strict=True):
-            guesses[number] = condition.design.seconds_per_cell(experiment.inputs, experiment.seed)
-        self.plan = Plan(done, self._wanted, guesses, writer.layout.bytes_per_cell)
+        self.plan = Plan(done, self._wanted, form_teams(experiment), writer.layout.bytes_per_cell)
         self.reports = 0
         self._flush_at = time.monotonic() + _SECONDS_BETWEEN_FLUSHES
 
@@ -64,7 +60,7 @@ class Sweep:
                     crew.submit(Task(self.plan.sample(1.0), _SECONDS_TO_COMPILE))
                     running, first_sent = 1, time.monotonic()
                 waited = first_sent is not None and time.monotonic() - first_sent > _SECONDS_TO_COMPILE
-                if self.reports or waited or self.plan.slowest_cell > 1:
+                if self.reports or waited or self.plan.slowest_turn > 1:
                     while self.plan and not leaving and running < self._room(crew):
                         crew.submit(self._next_task(crew, task_seconds()))
                         running += 1
@@ -93,7 +89,8 @@ class Sweep:
     def _next_task(self, crew: Crew, longest: float) -> Task:
         """Tasks shorten towards the end, so that all workers finish together."""
         share = self.plan.seconds_left / (_TASKS_PER_THREAD * max(crew.threads, 1))
-        return Task(self.plan.take(min(max(share, _SHORTEST_TASK_SECONDS), longest)), 3 * longest)
+        pieces = self.plan.take(min(max(share, _SHORTEST_TASK_SECONDS), longest))
+        return Task(pieces, 3 * max(longest, self.plan.seconds_for(pieces)))
 
     def _accept(self, outcomes: list[Outcome]) -> None:
         for outcome in outcomes:

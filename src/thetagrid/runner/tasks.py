@@ -18,6 +18,7 @@ from thetagrid.simulation.design import Simulator
 from thetagrid.store.columns import RowMaker
 
 SIMULATORS_KEPT = 48
+MOST_BYTES_PER_TASK = 2**23
 _LONGEST_ERROR = 500
 _BYTES_REUSED = 2**24
 # pydantic builds a model when it is first used, which two threads must not do at once.

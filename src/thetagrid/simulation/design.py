@@ -66,7 +66,7 @@ class Design(PoolSettings):
         raise NotImplementedError
 
     def seconds_per_cell(self, inputs: Inputs, seed: int) -> float:
-        """A rough figure, for sizing the first tasks."""
+        """A rough figure, for sizing the first tasks. It leaves out drawing the pool."""
         raise NotImplementedError
 
     def bytes_to_simulate(self, inputs: Inputs, seed: int) -> float:

@@ -24,7 +24,7 @@ from thetagrid.simulation.truth import ItemPool
 
 _log = logging.getLogger("thetagrid")
 _POOLS_KEPT = 1024
-_SECONDS_PER_CALIBRATED_ANSWER = 2e-7
+_SECONDS_PER_CALIBRATED_ANSWER = 5e-7
 _FAILED = Variable("uncalibrated_items", "Items that could not be calibrated, whose place others took")
 
 
@@ -37,10 +37,15 @@ class Pools:
     outline: Bank  # the first replication's bank. The others have its ids and labels.
     answer_stream: np.ndarray
     seconds_to_draw: float = 0.0  # a rough figure, for planning
-    variables: tuple[Variable, ...] = ()  # what a cell stores about its pool
+    calibration: Hashable = None  # equal for the conditions that share one
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """What a cell stores about its pool."""
+        return (_FAILED,) if self.calibration else ()
 
     def summarise(self, replications: range) -> dict[str, np.ndarray]:
-        if not self.variables:
+        if not self.calibration:
             return {}
         return {
             _FAILED.name: np.array([self.draw(replication).failed for replication in replications], float)
@@ -110,8 +115,8 @@ class _Supply:
         elif "OGIVE" in truth.models:
             raise SettingError("calibration", "is required: normal ogive items only generate answers.")
         seconds = _SECONDS_PER_CALIBRATED_ANSWER * people * len(truth)
-        outline, variables = self._draw(1).bank, (_FAILED,) if self.calibration else ()
-        return Pools(self._draw, self.varies, outline, self._answer_stream(self.seed), seconds, variables)
+        outline, calibration = self._draw(1).bank, self.key if self.calibration else None
+        return Pools(self._draw, self.varies, outline, self._answer_stream(self.seed), seconds, calibration)
 
     def _truth(self, replication: int) -> Bank:
         return self.source.draw(self.inputs, self.seed, replication)

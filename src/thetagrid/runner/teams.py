@@ -1,0 +1,37 @@
+"""Which conditions go into a task together, because they share each replication's calibration."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from thetagrid.experiment.experiment import Experiment
+from thetagrid.runner.tasks import MOST_BYTES_PER_TASK, SIMULATORS_KEPT
+
+# A team with this much work of its own can afford to repeat what it shares with another.
+_ENOUGH_SECONDS, _ENOUGH_TIMES_THE_SHARED = 1.0, 20
+
+
+class Teams(NamedTuple):
+    """Arrays by condition."""
+
+    leader: np.ndarray  # the team's first condition
+    seconds: np.ndarray  # guessed for a cell, with its part of what the team shares
+
+
+def form_teams(experiment: Experiment) -> Teams:
+    inputs, seed = experiment.inputs, experiment.seed
+    leader, (own, shared) = np.arange(experiment.size), np.zeros((2, experiment.size))
+    most = min(MOST_BYTES_PER_TASK // experiment.layout.bytes_per_cell, SIMULATORS_KEPT)
+    forming: dict[Hashable, list[int]] = {}
+    for number, condition in zip(experiment.numbers, experiment.conditions, strict=True):
+        own[number] = condition.design.seconds_per_cell(inputs, seed)
+        pools = condition.design.pools(inputs, seed)
+        if pools.varies and pools.calibration:
+            team = forming.setdefault(pools.calibration, [])
+            team.append(number)
+            leader[number], shared[number] = team[0], pools.seconds_to_draw
+            enough = max(_ENOUGH_TIMES_THE_SHARED * pools.seconds_to_draw, _ENOUGH_SECONDS)
+            if len(team) >= most or own[team].sum() > enough:
+                team.clear()
+    return Teams(leader, own + shared / np.bincount(leader)[leader])
