@@ -38,11 +38,33 @@ def test_pruned_selection_is_a_full_search(seed, size, models, slope, spread, co
         assert item == information.argmax()
 
 
-def test_category_information_weighs_by_the_previous_answer():
-    bank = random_bank(1, 300, ("NRM",))
-    bank = bank.take(np.flatnonzero(bank.categories == 4))
-    experiment = small_experiment(bank={"file": bank}, selection="category-info")
-    for item, theta, before, answers in choices(experiment, bank):
+@settings(max_examples=40)
+@given(
+    seed=st.integers(0, 10**6),
+    categories=st.sampled_from([2, 3, 6]),
+    slope=st.sampled_from([0.2, 1, 5]),
+    spread=st.sampled_from([0.01, 1.5, 6]),
+    copies=st.sampled_from([1, 3]),
+    length=st.sampled_from([10, 70]),
+    content=st.sampled_from(["none", {"rule": "priority", "maximum": {"A": 1000}}]),
+)
+def test_category_information_weighs_by_the_previous_answer(
+    seed, categories, slope, spread, copies, length, content
+):
+    bank = random_bank(seed, 400, slope=slope, spread=spread)
+    rows = np.tile(np.flatnonzero(bank.categories == categories), copies)
+    ids, labels = tuple(f"I{number}" for number in range(len(rows))), {"content": ("A",) * len(rows)}
+    bank = dataclasses.replace(bank.take(rows), ids=ids, labels=labels)
+    experiment = small_experiment(
+        bank={"file": bank},
+        examinees={"n": 12, "sd": 2},
+        selection="category-info",
+        content=content,
+        stopping={"max_items": length},
+    )
+    with mock.patch("thetagrid.cat.simulator._EXAMINEES_FOR_A_BOOK", 1 if seed % 2 else 10**9):
+        made = list(choices(experiment, bank))
+    for item, theta, before, answers in made:
         merit = bank.category_information(theta)[:, answers[-1], 0] if before else bank.information(0)[:, 0]
         merit[before] = -1
         assert item == merit.argmax()

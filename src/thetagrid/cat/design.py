@@ -41,7 +41,8 @@ class CatDesign(Design):
     @property
     def _by_merit_alone(self) -> bool:
         opens_freely = not (self.start.items or self.start.random_items)
-        return self.selection.rule == "max-info" and self.exposure.rule == "none" and opens_freely
+        by_table = self.selection.rule in ("max-info", "category-info")
+        return by_table and self.exposure.rule == "none" and opens_freely
 
     @property
     def answers_decide(self) -> bool:

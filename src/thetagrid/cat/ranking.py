@@ -5,9 +5,12 @@ bend·h²/8 of its chord, where `bend` bounds its second derivative. Each bin li
 value they can reach there, so a search reads a few chords and stops. Only items whose bands overlap are
 evaluated exactly. The choice is therefore always that of a full search, with ties going to the first item
 in the bank; the number of bins affects speed alone.
+
+A table can hold several measures: measure 0 is information, and measure k + 1 is category k's part of it.
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,10 +50,11 @@ class Copies(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """A row is a bin of one group."""
+    """A row is a bin of one group, under one measure."""
 
     items: Items
     group_of_item: np.ndarray
+    groups: int
     low: float
     bins_per_unit: float
     bins: int
@@ -96,10 +100,19 @@ def _list_by_ceiling(height: np.ndarray, error: np.ndarray, chord: np.ndarray) -
     return order
 
 
+def _measures(bank: Bank, edges: np.ndarray, by_category: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each by item and edge, with the bounds on how its log bends."""
+    yield bank.information(edges), (bend := bank.information_bend().T)
+    if by_category:
+        # In every model, (log P)″ is within a quarter of the steepness squared.
+        bend = bend + bank.steepness() ** 2 / 4
+        yield from ((values, bend) for values in bank.category_information(edges).swapaxes(0, 1))
+
+
 def rank(
-    bank: Bank, group_of_item: np.ndarray, low: float, high: float, bins: int, depth: int, in_order: bool
+    bank: Bank, group_of_item: np.ndarray, edges: np.ndarray, depth: int, in_order: bool, measures: int
 ) -> Ranking:
-    """List each group's `depth` most promising items in each of `bins` bins.
+    """List each group's `depth` most promising items in each bin, for one measure or all. Bins are even.
 
     `in_order` promises that no copy of an item is given while an earlier one could still be.
     """
@@ -107,27 +120,32 @@ def rank(
     distinct, last_copy = everything[original == everything], everything.copy()
     np.maximum.at(last_copy, original, everything)
     mark_of = np.where((last_copy == everything) | in_order, last_copy, _NO_MARK)
-    groups = group_of_item.max() + 1
+    groups, bins, low = int(group_of_item.max()) + 1, len(edges) - 1, float(edges[0])
     ranks = max(min(depth, np.bincount(group_of_item[distinct]).max()), _MARKED) + 1
-    information = bank.information(np.linspace(low, high, bins + 1))
-    height = np.log(
-        np.maximum(information, math.exp(_LEAST_LOG_INFORMATION - 1), out=information), out=information
-    )
-    error = bank.information_bend().T * ((high - low) / bins) ** 2 / 8 + _FLOAT32_SLACK
-    item, mark = (
-        np.zeros((groups * bins, ranks), np.uint32),
-        np.full((groups * bins, _MARKED), _NO_MARK, np.uint16),
-    )
-    chord = np.zeros((groups * bins, 4, ranks), np.float32)
+    size, width = measures * groups * bins, (float(edges[-1]) - low) / bins
+    item, mark = np.zeros((size, ranks), np.uint32), np.full((size, _MARKED), _NO_MARK, np.uint16)
+    chord = np.zeros((size, 4, ranks), np.float32)
     chord[:, [_CEILING, _START]] = -np.inf
-    for group in range(groups):
-        members, rows = distinct[group_of_item[distinct] == group], slice(group * bins, (group + 1) * bins)
-        listed = members[_list_by_ceiling(height[members].T.copy(), error[:, members], chord[rows])]
-        item[rows, : listed.shape[1]] = listed
-        mark[rows, : listed.shape[1]] = mark_of[listed[:, :_MARKED]]
+    for measure, (values, bend) in enumerate(_measures(bank, edges, measures > 1)):
+        height = np.log(np.maximum(values, math.exp(_LEAST_LOG_INFORMATION - 1)))
+        error = bend * width**2 / 8 + _FLOAT32_SLACK
+        for group in range(groups):
+            start = (measure * groups + group) * bins
+            members, rows = distinct[group_of_item[distinct] == group], slice(start, start + bins)
+            listed = members[_list_by_ceiling(height[members].T.copy(), error[:, members], chord[rows])]
+            item[rows, : listed.shape[1]] = listed
+            mark[rows, : listed.shape[1]] = mark_of[listed[:, :_MARKED]]
     return Ranking(
-        bank.items, group_of_item, float(low), bins / (high - low), bins, item, mark, chord, _copies(original)
+        bank.items, group_of_item, groups, low, 1 / width, bins, item, mark, chord, _copies(original)
     )
+
+
+@inline
+def value_of(items: Items, item: int, measure: int, theta: float, work: np.ndarray) -> float:
+    information = models.information(items, item, theta, work)
+    if measure == 0:
+        return information
+    return information * work[measure - 1, 0] if measure <= items.categories[item] else 0.0
 
 
 @inline
@@ -143,12 +161,13 @@ def _available_copy(copies: Copies, item: int, blocked: np.ndarray) -> int:
 
 
 @inline
-def locate(ranking: Ranking, group: int, theta: float) -> tuple[int, float]:
+def locate(ranking: Ranking, measure: int, group: int, theta: float) -> tuple[int, float]:
     """A row, and how far through its bin θ lies: NaN if θ is beyond the table."""
     position = (theta - ranking.low) * ranking.bins_per_unit
     inside = (position >= 0.0) & (position < ranking.bins)
     bin = unsigned(position if inside else 0.0)
-    return unsigned(group * ranking.bins + bin), position - bin if inside else math.nan
+    row = (measure * ranking.groups + group) * ranking.bins + bin
+    return unsigned(row), position - bin if inside else math.nan
 
 
 @inline
@@ -267,20 +286,21 @@ def _careful_search(
     if listed and rival_top < floor:
         return best
     best, most = NO_ITEM, -1.0
+    measure, group = row // ranking.bins // ranking.groups, row // ranking.bins % ranking.groups
     for place in range(first if listed else 0, reached if listed else len(ranking.group_of_item)):
         if listed:
             contends = chords[_START, place] + chords[_SLOPE, place] * within >= floor
         else:
-            contends = ranking.group_of_item[place] == row // ranking.bins
+            contends = ranking.group_of_item[place] == group
         item = (
             _available_copy(ranking.copies, candidates[place] if listed else unsigned(place), blocked)
             if contends
             else NO_ITEM
         )
         if item != NO_ITEM:
-            information = models.information(ranking.items, unsigned(item), theta, work)
-            if information > most or (information == most and item < best):
-                best, most = item, information
+            value = value_of(ranking.items, unsigned(item), measure, theta, work)
+            if value > most or (value == most and item < best):
+                best, most = item, value
     return best
 
 

@@ -34,7 +34,7 @@ class Outline:
     longest: int
     se: float | None  # at which it stops
     fixed_length: bool
-    by_merit_alone: bool  # no rule gives an item while a more informative one of its group could be given
+    by_merit_alone: bool  # no rule gives an item while a better one of its group could be given
 
     @property
     def shortest(self) -> int:

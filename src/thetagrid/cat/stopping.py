@@ -74,7 +74,7 @@ def _best_left(lanes: Lanes, lane: int, left: _Remainder) -> tuple[int, float]:
     for word in range(len(left.blocked)):
         left.blocked[word] = ruled_out(lanes, lane, word)
     theta, taken = lanes.theta[step, lane], lanes.given[lane][:step]
-    return best_of_groups(left.table, left.every_group, theta, taken, left.blocked, left.work)
+    return best_of_groups(left.table, 0, left.every_group, theta, taken, left.blocked, left.work)
 
 
 @inline

@@ -4,8 +4,8 @@ from thetagrid.cat.selection.criterion import Selection
 from thetagrid.cat.selection.custom import CustomCriterion
 from thetagrid.cat.selection.difficulty import NearestDifficulty, Stratified
 from thetagrid.cat.selection.expected import ExpectedInformation, ExpectedVariance
-from thetagrid.cat.selection.information import MaxInformation
-from thetagrid.cat.selection.pointwise import CategoryInformation, Progressive
+from thetagrid.cat.selection.information import CategoryInformation, MaxInformation
+from thetagrid.cat.selection.progressive import Progressive
 from thetagrid.cat.selection.unadaptive import FixedForm, RandomSelection
 from thetagrid.cat.selection.weighted import (
     KullbackLeibler,

@@ -1,11 +1,11 @@
-"""Maximum Fisher information at the current estimate."""
+"""The most Fisher information at the current estimate: all of it, or one category's part."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from thetagrid.cat.lanes import NO_ITEM, STEP, Lanes, choosing
+from thetagrid.cat.lanes import NO_ITEM, STEP, Lanes, choosing, latest
 from thetagrid.cat.ranking import (
     UNSETTLED,
     WINDOW,
@@ -16,23 +16,23 @@ from thetagrid.cat.ranking import (
     marks_serve,
     rank,
     settle,
+    value_of,
     window_by_marks,
     window_by_walking,
 )
-from thetagrid.cat.rig import ANY_GROUP, Groups, Rig
+from thetagrid.cat.rig import ANY_GROUP, Groups, Outline, Rig
 from thetagrid.cat.selection.criterion import Selection
 from thetagrid.compiled import inline, unsigned
 from thetagrid.compiled.steps import Step
-from thetagrid.irt import models
 from thetagrid.irt.grid import NormalPrior
 from thetagrid.irt.models import workspace
-from thetagrid.simulation.settings import Theta
+from thetagrid.simulation.settings import SettingError, Theta
 
 _MOST_BINS = 2048
 _MOST_TABLE_VALUES = 3_000_000
 
 
-def ranking(rig: Rig) -> Ranking:
+def ranking(rig: Rig, measures: int = 1) -> Ranking:
     """Covers the θ that estimates can be expected to take; beyond that, searches are full."""
 
     def make() -> Ranking:
@@ -48,19 +48,19 @@ def ranking(rig: Rig) -> Ranking:
         groups, size = rig.groups.of_item, len(rig.bank)
         # Building the table costs in proportion to the bins, and exact evaluations to their width squared.
         bends = (high - low) * math.sqrt(np.quantile(rig.bank.information_bend().sum(axis=1), 0.9))
-        worthwhile = min(2 * (bends**2 * rig.items_to_give / size) ** (1 / 3), 32 * bends)
-        bins = max(
-            int(min(worthwhile, _MOST_BINS, _MOST_TABLE_VALUES / max(size, 64 * (groups.max() + 1)))), 8
-        )
+        worthwhile = min(2 * (bends**2 * rig.items_to_give / (size * measures)) ** (1 / 3), 32 * bends)
+        affordable = _MOST_TABLE_VALUES / (measures * max(size, 64 * (groups.max() + 1)))
+        edges = np.linspace(low, high, max(int(min(worthwhile, _MOST_BINS, affordable)), 8) + 1)
         depth = max(8 * rig.test.longest, 512) if rig.blocks_unseen_items else rig.test.longest + 32
-        return rank(rig.bank, groups, low, high, bins, depth, rig.test.by_merit_alone)
+        return rank(rig.bank, groups, edges, depth, rig.test.by_merit_alone, measures)
 
-    return rig.shared("ranking", make)
+    return rig.shared(("ranking", measures), make)
 
 
 class _Search(NamedTuple):
     """By lane, between the stages of a search."""
 
+    measure: np.ndarray
     theta: np.ndarray
     row: np.ndarray
     within: np.ndarray
@@ -77,7 +77,9 @@ def _find_windows(
     step, theta = lanes.counts[STEP], lanes.theta[lanes.counts[STEP]]
     for lane in choosing(lanes):
         search.theta[lane] = theta[lane] if math.isnan(at) else at
-        search.row[lane], search.within[lane] = locate(table, groups.due[lane], search.theta[lane])
+        search.row[lane], search.within[lane] = locate(
+            table, search.measure[lane], groups.due[lane], search.theta[lane]
+        )
     if walk or not marks_serve(table, step):
         for lane in choosing(lanes):
             search.first[lane], search.ranks[lane] = window_by_walking(
@@ -127,6 +129,7 @@ def _settle(lanes: Lanes, table: Ranking, search: _Search, work: np.ndarray) -> 
 @inline
 def best_of_groups(
     table: Ranking,
+    measure: int,
     weights: np.ndarray,
     theta: float,
     taken: np.ndarray,
@@ -138,7 +141,7 @@ def best_of_groups(
     for group in range(len(weights)):
         if not weights[group]:
             continue
-        row, within = locate(table, group, theta)
+        row, within = locate(table, measure, group, theta)
         if marks_serve(table, len(taken)):
             first, ranks = window_by_marks(table, row, taken, 0)
         else:
@@ -146,23 +149,42 @@ def best_of_groups(
         winner = clear_winner(table, row, within, first, ranks)
         item = settle(table, row, within, winner, theta, blocked, work)
         if item != NO_ITEM:
-            value = weights[group] * models.information(table.items, item, theta, work)
+            value = weights[group] * value_of(table.items, item, measure, theta, work)
             if value > most or (value == most and item < best):
                 best, most = item, value
     return best, most
 
 
 @inline
-def _pick_by_priority(lanes: Lanes, groups: Groups, table: Ranking, at: float, work: np.ndarray) -> int:
+def _pick_by_priority(
+    lanes: Lanes, groups: Groups, table: Ranking, at: float, measure: np.ndarray, work: np.ndarray
+) -> int:
     step, stuck = lanes.counts[STEP], 0
     for lane in choosing(lanes):
         theta = lanes.theta[step, lane] if math.isnan(at) else at
         taken = lanes.given[lane][: step + lanes.passed[lane]]
         lanes.choice[lane] = best_of_groups(
-            table, groups.priority[lane], theta, taken, lanes.blocked[lane], work
+            table, measure[lane], groups.priority[lane], theta, taken, lanes.blocked[lane], work
         )[0]
         stuck += lanes.choice[lane] == NO_ITEM
     return stuck
+
+
+def _install_search(rig: Rig, table: Ranking, measure: np.ndarray, at: float = math.nan) -> None:
+    """`measure` is by lane."""
+    lanes, steps, work = rig.lanes, rig.program.pick, workspace(rig.bank.items)
+    if rig.groups.due[0] == ANY_GROUP:
+        steps.append(Step(_pick_by_priority, lanes, rig.groups, table, at, measure, work))
+        return
+    kinds = (float, np.uint32, float, np.uint32, np.uint64, np.uint32)
+    search = _Search(measure, *(np.zeros(rig.width, kind) for kind in kinds))
+    walk, exact = int(rig.blocks_unseen_items), int(rig.passes_over)
+    steps.append(Step(_find_windows, lanes, rig.groups, table, at, walk, exact, search))
+    if rig.passes_over and not len(table.copies.word):
+        steps.append(Step(_find_runners_up, lanes, table, search, np.zeros(2 * WINDOW, np.float32)))
+    else:
+        steps.append(Step(_find_winners, lanes, table, search))
+    steps.append(Step(_settle, lanes, table, search, work))
 
 
 class MaxInformation(Selection):
@@ -173,17 +195,29 @@ class MaxInformation(Selection):
     lanes = 192
 
     def install(self, rig: Rig) -> None:
-        lanes, table, steps = rig.lanes, ranking(rig), rig.program.pick
-        at, work = math.nan if self.at is None else self.at, workspace(rig.bank.items)
-        if rig.groups.due[0] == ANY_GROUP:
-            steps.append(Step(_pick_by_priority, lanes, rig.groups, table, at, work))
-            return
-        kinds = (float, np.uint32, float, np.uint32, np.uint64, np.uint32)
-        search = _Search(*(np.zeros(rig.width, kind) for kind in kinds))
-        walk, exact = int(rig.blocks_unseen_items), int(rig.passes_over)
-        steps.append(Step(_find_windows, lanes, rig.groups, table, at, walk, exact, search))
-        if rig.passes_over and not len(table.copies.word):
-            steps.append(Step(_find_runners_up, lanes, table, search, np.zeros(2 * WINDOW, np.float32)))
-        else:
-            steps.append(Step(_find_winners, lanes, table, search))
-        steps.append(Step(_settle, lanes, table, search, work))
+        at = math.nan if self.at is None else self.at
+        _install_search(rig, ranking(rig), np.zeros(rig.width, np.uint32), at)
+
+
+@inline
+def _follow_the_answer(lanes: Lanes, measure: np.ndarray) -> int:
+    for lane in choosing(lanes):
+        measure[lane] = lanes.answers[lane, latest(lanes)] + 1 if lanes.counts[STEP] else 0
+    return 0
+
+
+class CategoryInformation(Selection):
+    """De Ayala's: information, times the probability of the category chosen on the previous item."""
+
+    lanes = 192
+
+    def check(self, test: Outline) -> None:
+        if np.ptp(test.bank.categories):
+            raise SettingError(
+                "selection.rule", "category-info needs items that all have the same categories."
+            )
+
+    def install(self, rig: Rig) -> None:
+        measure = np.zeros(rig.width, np.uint32)
+        rig.program.prepare.append(Step(_follow_the_answer, rig.lanes, measure))
+        _install_search(rig, ranking(rig, 1 + int(rig.bank.categories.max())), measure)
