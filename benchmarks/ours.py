@@ -1,5 +1,6 @@
 """Our rate on a CAT, with abilities, answers and all of a cell's summaries included."""
 
+import itertools
 import time
 from typing import NamedTuple
 
@@ -29,17 +30,18 @@ def bank_with(**settings):
 
 def our_rate(tables=None, seconds=0.3):
     """The headline case with some tables replaced."""
-    experiment = load_experiment(HEADLINE | (tables or {}))
-    design, inputs, seed = experiment.condition(0).design, experiment.inputs, experiment.seed
-    design.check(inputs, seed)
-    design.simulator(inputs, seed).simulate(range(1, 2))  # compiles
-    start = time.process_time()
-    simulator = design.simulator(inputs, seed)
-    set_up = time.process_time() - start
-    lengths = simulator.simulate(range(2, 3))["mean_items"]
+    for _ in range(2):  # the first compiles, and the second must not find its tables
+        experiment = load_experiment(HEADLINE | (tables or {}))
+        design, inputs, seed = experiment.condition(0).design, experiment.inputs, experiment.seed
+        design.check(inputs, seed)
+        start = time.process_time()
+        simulator = design.simulator(inputs, seed)
+        set_up = time.process_time() - start
+        lengths = simulator.simulate(range(2, 3))["mean_items"]
     cells, first = max(int(seconds / (time.process_time() - start - set_up)), 1), [3]
     if simulator.pools.varies:
-        set_up = cpu_seconds(lambda: simulator.rig(2), repeats=9)
+        unused = itertools.count(10**6)
+        set_up = cpu_seconds(lambda: simulator.rig(next(unused)), repeats=9)
 
     def simulate():
         """New replications each time, so that nothing is served from a cache."""

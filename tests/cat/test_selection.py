@@ -9,6 +9,7 @@ from scipy import stats
 from support import choices, random_bank, simulate, small_experiment
 
 import thetagrid
+from thetagrid.experiment.loading import load_experiment
 
 
 @settings(max_examples=60)
@@ -169,3 +170,27 @@ def test_shortcuts_change_no_number(seed, models, size, copies, tables, enemies,
         quick = thetagrid.trace(experiment)
     with mock.patch("thetagrid.cat.simulator._ITEMS_GIVEN_FROM_ONE_BANK", 1e-9):
         assert thetagrid.trace(experiment).equals(quick)
+
+
+def test_conditions_that_share_a_banks_tables_get_their_own_numbers():
+    bank = random_bank(4, 60, ("3PL",)).take(np.tile(np.arange(60), 2))
+    ids = tuple(f"I{number}" for number in range(len(bank)))
+    bank = dataclasses.replace(bank, ids=ids, labels={"content": ("A", "B", "B") * 40})
+    designs = {
+        "plain": {},
+        "long": {"stopping": {"max_items": 70}},
+        "able": {"examinees": {"mean": 2}},
+        "category": {"selection": {"rule": "category-info"}},
+        "balanced": {"content": {"rule": "proportions"}},
+        "randomesque": {"exposure": {"rule": "randomesque"}},
+        "ml": {"scoring": {"estimator": "ml"}},
+        "narrow": {"scoring": {"estimator": "ml", "range": {"low": -1, "high": 1}}},
+        "map": {"scoring": {"estimator": "map"}},
+        "vague": {"scoring": {"estimator": "map", "prior": {"sd": 3}}},
+        "calibrated": {"calibration": {"model": "2pl", "once": True}},
+    }
+    document = small_experiment(bank={"file": bank}, factors={"design": {"levels": designs}})
+    together = load_experiment(document)
+    for name, condition in zip(designs, together.conditions, strict=True):
+        shared = condition.design.simulator(together.inputs, together.seed).simulate(range(1, 2))
+        np.testing.assert_equal(shared, simulate(document, design=name))

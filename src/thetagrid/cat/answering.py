@@ -52,7 +52,7 @@ def install_answering(rig: Rig, truth: Truth) -> None:
     recorded = rig.test.population.recorded
     if recorded is None:
         steps = int(np.clip(rig.items_to_give / (4 * len(rig.bank)), 1, 144))
-        table = answer_table(truth, steps)
+        table = rig.table(("answers", steps), lambda: answer_table(truth, steps))
         rig.program.answer.append(Step(_simulate, rig.lanes, table, new_questions(table, rig.width)))
     else:
         rig.blocks_unseen_items = bool((recorded == MISSING).any())

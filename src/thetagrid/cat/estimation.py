@@ -1,5 +1,7 @@
 """The estimates that steer a test, and those that it reports."""
 
+from functools import partial
+
 import numpy as np
 
 from thetagrid.cat.belief import Belief, posterior
@@ -80,7 +82,8 @@ def estimation_variables(scoring: Scoring) -> tuple[Variable, ...]:
 def install_estimation(rig: Rig) -> None:
     scoring, lanes, items = rig.test.scoring, rig.lanes, rig.bank.items
     goals = {
-        name: scoring.objective(rig.bank, name) for name in {scoring.steering, scoring.estimator} - {"eap"}
+        name: rig.table((name, scoring.prior, scoring.range), partial(scoring.objective, rig.bank, name))
+        for name in {scoring.steering, scoring.estimator} - {"eap"}
     }
     if goal := goals.get(scoring.steering):
         lanes.se[0] = scoring.prior.build().sd

@@ -74,6 +74,7 @@ class Rig:
     recorded: np.ndarray  # the lengths at which estimates are reported
     notes: dict[str, np.ndarray]  # each declared variable's row of `lanes.notes`
     items_to_give: float  # roughly, before this bank is dropped; bounds what tables are worth
+    tables_kept: int
     program: Program = field(default_factory=Program)
     # What rules have declared so far, for those that join after them.
     reads_posterior: bool = False
@@ -93,6 +94,10 @@ class Rig:
         if key not in self._shared:
             self._shared[key] = make()
         return self._shared[key]
+
+    def table(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """What depends on the bank and `key` alone. Conditions share it, so nothing may write to it."""
+        return self.test.inputs.remember_latest("tables", self.tables_kept, (self.bank, key), make)
 
 
 class Rule(Settings):

@@ -84,6 +84,7 @@ class CatSimulator:
             recorded=self._limits.recorded,
             notes={variable.name: row for variable, row in zip(notes, lanes.notes, strict=True)},
             items_to_give=in_a_cell if self.pools.varies else _ITEMS_GIVEN_FROM_ONE_BANK,
+            tables_kept=4 if self.pools.varies else 16,  # a replication's bank is soon done with
         )
         install_answering(rig, pool.truth)
         install_estimation(rig)

@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,16 +50,6 @@ class Pools:
         return {
             _FAILED.name: np.array([self.draw(replication).failed for replication in replications], float)
         }
-
-
-@dataclass(frozen=True)
-class _Job:
-    key: Hashable
-    replication: int
-    make: Callable[[int], Any] = field(compare=False)
-
-    def run(self) -> Any:
-        return self.make(self.replication)
 
 
 class PoolSettings(Settings):
@@ -128,8 +118,8 @@ class _Supply:
         """Make once what several conditions need. The first replication's is kept; of others, the latest."""
         if replication == 1:
             return self.inputs.remember((what, self.key), lambda: make(1))
-        recent = self.inputs.remember("recent pools", lambda: functools.lru_cache(_POOLS_KEPT)(_Job.run))
-        return recent(_Job((what, self.key), replication, make))
+        key = what, self.key, replication
+        return self.inputs.remember_latest("pools", _POOLS_KEPT, key, lambda: make(replication))
 
     def _draw(self, replication: int) -> ItemPool:
         replication = replication if self.varies else 1

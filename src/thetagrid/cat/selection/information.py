@@ -32,29 +32,35 @@ _MOST_BINS = 2048
 _MOST_TABLE_VALUES = 3_000_000
 
 
+def _span(test: Outline) -> tuple[float, float]:
+    """The θ that estimates can be expected to take. Beyond that, searches are full."""
+    scoring, prior = test.scoring, test.scoring.prior.build()
+    if scoring.steering != "eap":
+        return scoring.range.low - 1e-6, scoring.range.high + 1e-6
+    if not isinstance(prior, NormalPrior):
+        return prior.low, prior.high
+    nodes, weights = test.population.quadrature
+    likely = np.append(nodes[weights > weights.max() * 1e-4], prior.mean)
+    return math.floor(likely.min() - 0.25), math.ceil(likely.max() + 0.25)
+
+
 def ranking(rig: Rig, measures: int = 1) -> Ranking:
-    """Covers the θ that estimates can be expected to take; beyond that, searches are full."""
+    """Its span and depth are rounded up, so that more conditions can share it."""
+    test, groups, size = rig.test, rig.groups.of_item, len(rig.bank)
+    low, high = _span(test)
+    depth = max(8 * test.longest, 512) if rig.blocks_unseen_items else test.longest + 32
+    depth += -depth % 32
 
     def make() -> Ranking:
-        scoring, prior = rig.test.scoring, rig.test.scoring.prior.build()
-        if scoring.steering != "eap":
-            low, high = scoring.range.low - 1e-6, scoring.range.high + 1e-6
-        elif isinstance(prior, NormalPrior):
-            nodes, weights = rig.test.population.quadrature
-            likely = np.append(nodes[weights > weights.max() * 1e-4], prior.mean)
-            low, high = likely.min() - 0.5, likely.max() + 0.5
-        else:
-            low, high = prior.low, prior.high
-        groups, size = rig.groups.of_item, len(rig.bank)
         # Building the table costs in proportion to the bins, and exact evaluations to their width squared.
         bends = (high - low) * math.sqrt(np.quantile(rig.bank.information_bend().sum(axis=1), 0.9))
         worthwhile = min(2 * (bends**2 * rig.items_to_give / (size * measures)) ** (1 / 3), 32 * bends)
         affordable = _MOST_TABLE_VALUES / (measures * max(size, 64 * (groups.max() + 1)))
         edges = np.linspace(low, high, max(int(min(worthwhile, _MOST_BINS, affordable)), 8) + 1)
-        depth = max(8 * rig.test.longest, 512) if rig.blocks_unseen_items else rig.test.longest + 32
-        return rank(rig.bank, groups, edges, depth, rig.test.by_merit_alone, measures)
+        return rank(rig.bank, groups, edges, depth, test.by_merit_alone, measures)
 
-    return rig.shared(("ranking", measures), make)
+    shape = low, high, depth, measures, rig.items_to_give
+    return rig.table(("ranking", shape, groups.tobytes(), test.by_merit_alone), make)
 
 
 class _Search(NamedTuple):
