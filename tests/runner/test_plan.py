@@ -10,15 +10,20 @@ from thetagrid.runner.tasks import SIMULATORS_KEPT, Outcome
 from thetagrid.runner.teams import Teams, form_teams
 
 
-def teams(conditions, size, seconds):
+def teams(conditions, size, seconds, preparing=0.0):
     """Dealt like cards, as the levels of a last factor are."""
-    return Teams(np.arange(conditions) % -(-conditions // size), np.full(conditions, seconds))
+    return Teams(
+        np.arange(conditions) % -(-conditions // size), *np.full((conditions, 2), [seconds, preparing]).T
+    )
 
 
 @given(arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=70)), st.randoms(use_true_random=False))
 def test_every_missing_cell_is_handed_out_once(done, random):
     wanted = np.array([random.randint(0, done.shape[1]) for _ in done])
-    plan, times = Plan(done, wanted, teams(len(done), random.choice([1, 3, 40]), 0.01), 8), done.astype(int)
+    plan, times = (
+        Plan(done, wanted, teams(len(done), random.choice([1, 3, 40]), 0.01, random.choice([0, 0.3])), 8),
+        done.astype(int),
+    )
     setbacks = 5
     while plan:
         pieces = plan.take(random.choice([0.001, 0.1, 3]))
@@ -71,3 +76,12 @@ def test_conditions_team_up_for_a_calibration_that_is_worth_sharing(calibration,
         },
     }
     assert form_teams(load_experiment(study)).leader.tolist() == leaders
+
+
+@pytest.mark.parametrize(("replications", "turns"), [(100, 1), (400, 5)])
+def test_a_condition_that_is_slow_to_prepare_goes_to_few_workers(replications, turns):
+    plan = Plan(np.zeros((6, replications), bool), np.full(6, replications), teams(6, 1, 0.25, 40), 8)
+    conditions = []
+    while plan:
+        conditions += [piece.condition for piece in plan.take(1.0)]
+    assert np.bincount(conditions).tolist() == [turns] * 6

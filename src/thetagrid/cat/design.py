@@ -118,16 +118,24 @@ class CatDesign(Design):
             variables.append(recovery.PERSON_THETA)
         return Layout((*variables, *BANK_USE, *self.notes, *self.pools(inputs, seed).variables), labels)
 
-    def seconds_per_cell(self, inputs: Inputs, seed: int) -> float:
-        test, pools = self.outline(inputs, seed), self.pools(inputs, seed)
+    def _seconds_per_examinee(self, test: Outline) -> float:
         per_item = (
             3e-8
             + self.selection.seconds_per_candidate * len(test.bank)
-            + 5e-7 * (self.scoring.steering != "eap")
+            + 1e-7 * (self.scoring.steering != "eap")
+            + 1e-7 * (self.exposure.rule != "none")
         )
-        length = test.longest if test.fixed_length else min(test.longest, 30)
-        set_up = 1e-5 * len(test.bank) + 1e-3
-        return per_item * length * test.population.size + pools.varies * set_up
+        return per_item * (test.longest if test.fixed_length else min(test.longest, 30))
+
+    def seconds_per_cell(self, inputs: Inputs, seed: int) -> float:
+        test = self.outline(inputs, seed)
+        return self._seconds_per_examinee(test) * test.population.size
+
+    def seconds_to_prepare(self, inputs: Inputs, seed: int) -> float:
+        test = self.outline(inputs, seed)
+        return (
+            1e-3 + 1e-5 * len(test.bank) + self._seconds_per_examinee(test) * self.exposure.examinees_to_tune
+        )
 
     def bytes_to_simulate(self, inputs: Inputs, seed: int) -> float:
         per_person = 40.0 * len(self.output.lengths) + 8.0 * len(self.notes)

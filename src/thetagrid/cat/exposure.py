@@ -39,6 +39,10 @@ class Exposure(Rule):
     def check_supply(self, test: Outline, needed: Mapping[str, float]) -> None:
         """`needed` is the fewest items that each test takes from each content area."""
 
+    @property
+    def examinees_to_tune(self) -> int:
+        return 0
+
     def tune(self, rig: Rig, trial: Trial) -> None:
         """Find the rule's own parameters, once the test is assembled."""
 
@@ -149,13 +153,19 @@ class SympsonHetter(_Ceiling):
     sample: Annotated[Count, Field(ge=1000, le=10_000_000)] = 20_000
     """Examinees in each of the last rounds of that simulation. All rounds together take 8 times as many."""
 
+    @property
+    def _rounds(self) -> list[tuple[int, float]]:
+        """Each pushes use onto the next best items, so many small ones come before a few precise ones."""
+        precise = [(self.sample, weight) for weight in (1, 1, 1 / 2, 1 / 3, 1 / 4)]
+        return [(self.sample // 10, 1.0)] * 30 + precise
+
+    @property
+    def examinees_to_tune(self) -> int:
+        return sum(size for size, _ in self._rounds)
+
     def tune(self, rig: Rig, trial: Trial) -> None:
         chances = self.chances(rig)
-        # Each round pushes use onto the next best items, so many small rounds come before a few precise ones.
-        rounds = [(self.sample // 10, 1.0)] * 30 + [
-            (self.sample, weight) for weight in (1, 1, 1 / 2, 1 / 3, 1 / 4)
-        ]
-        for number, (size, weight) in enumerate(rounds):
+        for number, (size, weight) in enumerate(self._rounds):
             correction = self.ceiling / np.maximum(trial(number, size), self.ceiling / 4)
             chances[:] = np.clip(chances * correction**weight, self.ceiling / 4, 1.0)
 

@@ -153,11 +153,12 @@ class MstDesign(Design):
         return Layout(tuple(stored), labels)
 
     def seconds_per_cell(self, inputs: Inputs, seed: int) -> float:
-        pools, panels = self.pools(inputs, seed), self.panels(inputs, seed)
         per_answer = 2e-7 if {self.scoring.estimator, self.scoring.steering} & {"map", "ml", "wle"} else 3e-8
-        answers = self.population(inputs, seed).size * panels.longest * (1 + self.reliability.retest)
-        preparing = 1e-4 * len(panels.rows) + 0.1 * isinstance(self.routing, TargetShares)
-        return per_answer * answers + pools.varies * preparing
+        tests = self.population(inputs, seed).size * (1 + self.reliability.retest)
+        return per_answer * tests * self.panels(inputs, seed).longest
+
+    def seconds_to_prepare(self, inputs: Inputs, seed: int) -> float:
+        return 1e-4 * len(self.panels(inputs, seed).rows) + 0.1 * isinstance(self.routing, TargetShares)
 
     def bytes_to_simulate(self, inputs: Inputs, seed: int) -> float:
         stages = len(self.panels(inputs, seed).structure.stages)

@@ -29,8 +29,12 @@ class Plan:
             self._members.setdefault(leader, []).append(condition)
         self._turns = deque(np.unique(teams.leader[self._unassigned > 0]).tolist())
         self._teams_in_play = SIMULATORS_KEPT // max(map(len, self._members.values()))
-        self._few = np.count_nonzero(self._unassigned) <= SIMULATORS_KEPT
-        self._seconds = np.maximum(teams.seconds, 1e-7)
+        # Where preparing is dear, as under Sympson-Hetter, long turns keep most workers from repeating it.
+        dear = teams.preparing * (teams.preparing > _SHORTEST_PIECE_SECONDS / 3)
+        seconds = np.maximum(teams.seconds, 1e-7)
+        self._least_band = np.maximum(dear / seconds / 2, 1).astype(np.int64)
+        self._seconds = seconds + dear / np.clip(self._unassigned, 1, 2 * self._least_band)
+        self._few = np.count_nonzero(self._unassigned) <= SIMULATORS_KEPT and not dear.any()
         self._measured = np.zeros(len(done), dtype=bool)
         self._most_cells = max(MOST_BYTES_PER_TASK // bytes_per_cell, 1)
 
@@ -44,8 +48,9 @@ class Plan:
 
     @property
     def slowest_turn(self) -> float:
-        """The seconds for one replication of a team."""
-        return float(np.bincount(self._leader, self._seconds * (self._unassigned > 0)).max())
+        """In seconds, with bands as narrow as they can be."""
+        cells = np.minimum(self._unassigned, 2 * self._least_band - 1)
+        return float(np.bincount(self._leader, self._seconds * cells).max())
 
     def seconds_for(self, pieces: list[Piece]) -> float:
         return sum(self._seconds[condition] * len(replications) for condition, replications in pieces)
@@ -86,7 +91,9 @@ class Plan:
         room, turn_seconds = self._most_cells, max(seconds / 4, min(seconds, _SHORTEST_PIECE_SECONDS))
         while self._turns and seconds > 0 and room > 0:
             team = self._waiting(self._turns[0])
-            band = min(int(turn_seconds / self._seconds[team].sum()), room // len(team))
+            least, left = self._least_band[team[0]], self._unassigned[team[0]]
+            band = max(int(turn_seconds / self._seconds[team].sum()), left if left < 2 * least else least)
+            band = int(min(band, room // len(team)))
             pieces += (turn := self._next_turn(max(band, 1)))
             seconds -= self.seconds_for(turn)
             room -= sum(len(piece.replications) for piece in turn)

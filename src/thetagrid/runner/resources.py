@@ -85,9 +85,9 @@ def _trial(workshop: Workshop, number: int, cells: int, replications: int) -> tu
 
 def measure_cost(experiment: Experiment) -> Cost:
     """Each design's own guess, scaled by a short trial of a few teams that are quick to try."""
-    layout, (leader, guesses) = experiment.layout, form_teams(experiment)
+    layout, (leader, guesses, preparing) = experiment.layout, form_teams(experiment)
     turns = np.bincount(leader, guesses, experiment.size)
-    quick = np.flatnonzero((turns > 0) & (turns < _SLOWEST_TURN_TRIED))
+    quick = np.flatnonzero((turns > 0) & (turns + preparing < _SLOWEST_TURN_TRIED))
     workshop, guessed, measured, sizes = Workshop(experiment, layout), 0.0, 0.0, []
     most = min(experiment.replications // 3, _MOST_BYTES_TRIED // layout.bytes_per_cell)
     for team in quick[:: max(len(quick) // _TEAMS_TRIED, 1)][:_TEAMS_TRIED]:
@@ -103,7 +103,8 @@ def measure_cost(experiment: Experiment) -> Cost:
             sizes.append(sum(len(compress(part)) for part in parts) / cells)
         if measured > _SLOWEST_TURN_TRIED / 2:
             break
-    seconds = guesses[experiment.numbers].mean() * (measured / guessed if measured else 1.0)
+    guess = (guesses + preparing / experiment.replications)[experiment.numbers].mean()
+    seconds = guess * (measured / guessed if measured else 1.0)
     return Cost(float(seconds), float(np.mean(sizes or [layout.bytes_per_cell])))
 
 

@@ -1,4 +1,4 @@
-"""Which conditions go into a task together, because they share each replication's calibration."""
+"""What conditions should cost, and which go into a task together because they share a calibration."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -17,16 +17,18 @@ class Teams(NamedTuple):
 
     leader: np.ndarray  # the team's first condition
     seconds: np.ndarray  # guessed for a cell, with its part of what the team shares
+    preparing: np.ndarray  # the seconds guessed for each worker that takes the condition up
 
 
 def form_teams(experiment: Experiment) -> Teams:
     inputs, seed = experiment.inputs, experiment.seed
-    leader, (own, shared) = np.arange(experiment.size), np.zeros((2, experiment.size))
+    leader, (own, shared, preparing) = np.arange(experiment.size), np.zeros((3, experiment.size))
     most = min(MOST_BYTES_PER_TASK // experiment.layout.bytes_per_cell, SIMULATORS_KEPT)
     forming: dict[Hashable, list[int]] = {}
     for number, condition in zip(experiment.numbers, experiment.conditions, strict=True):
         own[number] = condition.design.seconds_per_cell(inputs, seed)
         pools = condition.design.pools(inputs, seed)
+        (own if pools.varies else preparing)[number] += condition.design.seconds_to_prepare(inputs, seed)
         if pools.varies and pools.calibration:
             team = forming.setdefault(pools.calibration, [])
             team.append(number)
@@ -34,4 +36,4 @@ def form_teams(experiment: Experiment) -> Teams:
             enough = max(_ENOUGH_TIMES_THE_SHARED * pools.seconds_to_draw, _ENOUGH_SECONDS)
             if len(team) >= most or own[team].sum() > enough:
                 team.clear()
-    return Teams(leader, own + shared / np.bincount(leader)[leader])
+    return Teams(leader, own + shared / np.bincount(leader)[leader], preparing)

@@ -66,7 +66,11 @@ class Design(PoolSettings):
         raise NotImplementedError
 
     def seconds_per_cell(self, inputs: Inputs, seed: int) -> float:
-        """A rough figure, for sizing the first tasks. It leaves out drawing the pool."""
+        """A rough figure, for sizing the first tasks. It leaves out drawing the pool, and preparing."""
+        raise NotImplementedError
+
+    def seconds_to_prepare(self, inputs: Inputs, seed: int) -> float:
+        """Likewise, for what a simulator does once with each pool."""
         raise NotImplementedError
 
     def bytes_to_simulate(self, inputs: Inputs, seed: int) -> float:
