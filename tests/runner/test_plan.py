@@ -85,3 +85,12 @@ def test_a_condition_that_is_slow_to_prepare_goes_to_few_workers(replications, t
     while plan:
         conditions += [piece.condition for piece in plan.take(1.0)]
     assert np.bincount(conditions).tolist() == [turns] * 6
+
+
+def test_fewer_conditions_are_in_play_when_banks_are_large():
+    study = {"bank": {"generator": "random"}, "examinees": {}, "stopping": {"max_items": 5}}
+    study["factors"] = {"see": {"sets": "stopping.se", "levels": np.linspace(0.2, 0.4, 20).tolist()}}
+    assert form_teams(load_experiment(study)).kept == SIMULATORS_KEPT
+    study["bank"] |= {"model": "NRM", "categories": 6, "items": 8000}
+    plan = Plan(np.zeros((20, 10**5), bool), np.full(20, 10**5), form_teams(load_experiment(study)), 8)
+    assert {piece.condition for _ in range(10) for piece in plan.take(1.0)} == {0, 1, 2}

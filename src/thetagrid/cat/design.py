@@ -134,7 +134,9 @@ class CatDesign(Design):
     def seconds_to_prepare(self, inputs: Inputs, seed: int) -> float:
         test = self.outline(inputs, seed)
         return (
-            1e-3 + 1e-5 * len(test.bank) + self._seconds_per_examinee(test) * self.exposure.examinees_to_tune
+            1e-3
+            + 7e-6 * int(test.bank.categories.sum())
+            + self._seconds_per_examinee(test) * self.exposure.examinees_to_tune
         )
 
     def bytes_to_simulate(self, inputs: Inputs, seed: int) -> float:

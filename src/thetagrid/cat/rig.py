@@ -14,6 +14,7 @@ from thetagrid.irt.bank import Bank
 from thetagrid.layout import Variable, label_text
 from thetagrid.simulation.examinees import Population
 from thetagrid.simulation.inputs import Inputs
+from thetagrid.simulation.latest import Latest
 from thetagrid.simulation.scoring import Scoring
 from thetagrid.simulation.settings import SettingError, Settings
 
@@ -97,7 +98,7 @@ class Rig:
 
     def table(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """What depends on the bank and `key` alone. Conditions share it, so nothing may write to it."""
-        return self.test.inputs.remember_latest("tables", self.tables_kept, (self.bank, key), make)
+        return self.test.inputs.remember("tables", Latest).fetch((self.bank, key), make, self.tables_kept)
 
 
 class Rule(Settings):

@@ -18,6 +18,7 @@ from thetagrid.compiled.steps import Step
 from thetagrid.layout import Variable
 from thetagrid.simulation import exposure, recovery, streams
 from thetagrid.simulation.inputs import Inputs
+from thetagrid.simulation.latest import room_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,6 +31,7 @@ BANK_USE = (
 )
 _EXAMINEES_PER_BLOCK, _ESTIMATES_PER_BLOCK = 50_000, 250_000
 _EXAMINEES_FOR_A_BOOK = 25_000
+_TABLES_OF_A_TEST = 4
 # A bank that serves every replication is worth tables for this many items given.
 _ITEMS_GIVEN_FROM_ONE_BANK = 3e7
 # Trials that tune a rule take replication numbers that no experiment can reach.
@@ -84,7 +86,7 @@ class CatSimulator:
             recorded=self._limits.recorded,
             notes={variable.name: row for variable, row in zip(notes, lanes.notes, strict=True)},
             items_to_give=in_a_cell if self.pools.varies else _ITEMS_GIVEN_FROM_ONE_BANK,
-            tables_kept=4 if self.pools.varies else 16,  # a replication's bank is soon done with
+            tables_kept=_TABLES_OF_A_TEST * room_for(self.pools.table_bytes, 1 if self.pools.varies else 4),
         )
         install_answering(rig, pool.truth)
         install_estimation(rig)

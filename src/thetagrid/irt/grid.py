@@ -1,5 +1,6 @@
 """Priors, and the quadrature grids that integrate over them."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -90,7 +91,7 @@ def accurate_grid(
     counts = np.minimum([1, fewest_items, most_items or len(bank)], len(bank))
     finest_feature = 1 / max(bank.steepness().max(), 1e-9)
     if isinstance(prior, NormalPrior):
-        low, high, sharpness = _reach(bank, prior, counts, finest_feature)
+        low, high, sharpness = _reach(bank, prior, tuple(counts), finest_feature)
     else:
         low, high = prior.low, prior.high
         sharpness = _extremes(bank, _scan(low, high, finest_feature), counts)[2].max(axis=1)
@@ -133,14 +134,15 @@ def _extremes(bank: Bank, theta: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.concatenate(parts, axis=1).transpose(0, 2, 1)
 
 
+@functools.lru_cache(8)  # for conditions that differ only in where they stop
 def _reach(
-    bank: Bank, prior: NormalPrior, counts: np.ndarray, finest_feature: float
+    bank: Bank, prior: NormalPrior, counts: tuple[int, ...], finest_feature: float
 ) -> tuple[float, float, np.ndarray]:
     """The range that holds every posterior, and the highest observed information by count of answers."""
     span = 9 * prior.sd
     while True:
         theta = _scan(prior.mean - span, prior.mean + span, finest_feature)
-        upward, downward, sharpness = _extremes(bank, theta, counts)
+        upward, downward, sharpness = _extremes(bank, theta, np.array(counts))
         prior_slope = -prior.precision * (theta - prior.mean)
         high = _tail_start(theta, prior_slope + upward[-1])
         low = -_tail_start(-theta[::-1], (downward[-1] - prior_slope)[::-1])

@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from thetagrid.runner.tasks import MOST_BYTES_PER_TASK, SIMULATORS_KEPT, Outcome, Piece
+from thetagrid.runner.tasks import MOST_BYTES_PER_TASK, Outcome, Piece
 from thetagrid.runner.teams import Teams
 
 # Preparing a condition takes some milliseconds, which a shorter piece would not repay.
@@ -28,13 +28,14 @@ class Plan:
         for condition, leader in enumerate(teams.leader.tolist()):
             self._members.setdefault(leader, []).append(condition)
         self._turns = deque(np.unique(teams.leader[self._unassigned > 0]).tolist())
-        self._teams_in_play = SIMULATORS_KEPT // max(map(len, self._members.values()))
+        self._largest_team = max(map(len, self._members.values()))
+        self._teams_in_play = max(teams.kept // self._largest_team, 1)
         # Where preparing is dear, as under Sympson-Hetter, long turns keep most workers from repeating it.
         dear = teams.preparing * (teams.preparing > _SHORTEST_PIECE_SECONDS / 3)
         seconds = np.maximum(teams.seconds, 1e-7)
         self._least_band = np.maximum(dear / seconds / 2, 1).astype(np.int64)
         self._seconds = seconds + dear / np.clip(self._unassigned, 1, 2 * self._least_band)
-        self._few = np.count_nonzero(self._unassigned) <= SIMULATORS_KEPT and not dear.any()
+        self._few = np.count_nonzero(self._unassigned) <= teams.kept and not dear.any()
         self._measured = np.zeros(len(done), dtype=bool)
         self._most_cells = max(MOST_BYTES_PER_TASK // bytes_per_cell, 1)
 
@@ -77,7 +78,7 @@ class Plan:
 
     def sample(self, seconds: float) -> list[Piece]:
         """One replication of each of several teams."""
-        fitting = self._most_cells * self._teams_in_play // SIMULATORS_KEPT
+        fitting = min(self._most_cells // self._largest_team, self._teams_in_play)
         count = min(len(self._turns), _TEAMS_SAMPLED, fitting, int(seconds / self.slowest_turn))
         return [piece for _ in range(max(count, 1)) for piece in self._next_turn(1)]
 

@@ -33,7 +33,11 @@ def _size(count: float) -> str:
 
 def _hungriest(experiment: Experiment) -> tuple[int, float]:
     """The condition whose cells take the most memory, and how much."""
-    needs = [c.design.bytes_to_simulate(experiment.inputs, experiment.seed) for c in experiment.conditions]
+    inputs, seed = experiment.inputs, experiment.seed
+    needs = [
+        each.design.bytes_to_simulate(inputs, seed) + each.design.pools(inputs, seed).table_bytes
+        for each in experiment.conditions
+    ]
     results = _COPIES_OF_A_RESULT * experiment.layout.bytes_per_cell
     return experiment.numbers[int(np.argmax(needs))], max(needs) + results
 
@@ -44,7 +48,7 @@ def require_memory(experiment: Experiment) -> None:
         with experiment.locate(condition):
             raise InputError(
                 f"one cell needs about {_size(needed)} of memory, and {_size(free)} is free. "
-                "Use fewer examinees and more replications, or a larger machine."
+                "Use fewer examinees and more replications, a smaller bank, or a larger machine."
             )
 
 
@@ -85,7 +89,7 @@ def _trial(workshop: Workshop, number: int, cells: int, replications: int) -> tu
 
 def measure_cost(experiment: Experiment) -> Cost:
     """Each design's own guess, scaled by a short trial of a few teams that are quick to try."""
-    layout, (leader, guesses, preparing) = experiment.layout, form_teams(experiment)
+    layout, (leader, guesses, preparing, _) = experiment.layout, form_teams(experiment)
     turns = np.bincount(leader, guesses, experiment.size)
     quick = np.flatnonzero((turns > 0) & (turns + preparing < _SLOWEST_TURN_TRIED))
     workshop, guessed, measured, sizes = Workshop(experiment, layout), 0.0, 0.0, []

@@ -1,6 +1,5 @@
 """The work that a task does, in this process or on a worker."""
 
-import functools
 import pickle
 import threading
 import time
@@ -15,6 +14,7 @@ from thetagrid.errors import ThetagridError
 from thetagrid.experiment.experiment import Experiment
 from thetagrid.layout import Layout
 from thetagrid.simulation.design import Simulator
+from thetagrid.simulation.latest import Latest, room_for
 from thetagrid.store.columns import RowMaker
 
 SIMULATORS_KEPT = 48
@@ -60,22 +60,25 @@ class Workshop:
 
     def __init__(self, experiment: Experiment, layout: Layout) -> None:
         self._experiment, self._layout = experiment, layout
-        self._prepared = functools.lru_cache(SIMULATORS_KEPT)(self._prepare)
+        self._prepared = Latest()
         self._seconds_per_cell: dict[int, float] = {}
         # Once it has freed so much at a time, glibc reuses memory rather than asking for fresh pages.
         np.empty(_BYTES_REUSED, np.uint8)
 
-    def _prepare(self, condition: int) -> tuple[Simulator, RowMaker]:
-        experiment = self._experiment
+    def _ready(self, condition: int) -> tuple[Simulator, RowMaker]:
+        experiment, inputs, seed = self._experiment, self._experiment.inputs, self._experiment.seed
         with _validating:
             design = experiment.condition(condition).design
-        simulator = design.simulator(experiment.inputs, experiment.seed)
-        return simulator, RowMaker(experiment.layout_of(condition), self._layout)
+        return self._prepared.fetch(
+            condition,
+            lambda: (design.simulator(inputs, seed), RowMaker(experiment.layout_of(condition), self._layout)),
+            room_for(design.pools(inputs, seed).table_bytes, SIMULATORS_KEPT),
+        )
 
     def attempt(self, piece: Piece) -> Outcome:
         start = time.perf_counter()
         try:
-            simulator, maker = self._prepared(piece.condition)
+            simulator, maker = self._ready(piece.condition)
             rows = maker.rows(simulator.simulate(piece.replications), len(piece.replications))
         except (Exception, SystemExit) as error:
             return Outcome(piece, None, _describe(error), time.perf_counter() - start)

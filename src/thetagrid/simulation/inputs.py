@@ -45,11 +45,3 @@ class Inputs:
         if key not in self._remembered:
             self._remembered[key] = make()
         return self._remembered[key]
-
-    def remember_latest(self, kind: str, most: int, key: Hashable, make: Callable[[], Value]) -> Value:
-        """As `remember`, but only the `most` recently used of this `kind` are kept."""
-        latest: dict[Hashable, Value] = self.remember(("latest", kind), dict)
-        latest[key] = value = latest.pop(key) if key in latest else make()
-        while len(latest) > most:
-            del latest[next(iter(latest))]
-        return value

@@ -18,12 +18,14 @@ from thetagrid.simulation.calibration import Calibration, Sample, with_stand_ins
 from thetagrid.simulation.examinees import AnyExaminees, Examinees, Population, ReplayedExaminees
 from thetagrid.simulation.generators import AnyBank
 from thetagrid.simulation.inputs import Inputs
+from thetagrid.simulation.latest import Latest
 from thetagrid.simulation.picking import Picking
 from thetagrid.simulation.settings import SettingError, Settings
 from thetagrid.simulation.truth import ItemPool
 
 _log = logging.getLogger("thetagrid")
 _POOLS_KEPT = 1024
+_BYTES_PER_CATEGORY = 3000.0
 _SECONDS_PER_CALIBRATED_ANSWER = 5e-7
 _FAILED = Variable("uncalibrated_items", "Items that could not be calibrated, whose place others took")
 
@@ -43,6 +45,11 @@ class Pools:
     def variables(self) -> tuple[Variable, ...]:
         """What a cell stores about its pool."""
         return (_FAILED,) if self.calibration else ()
+
+    @functools.cached_property
+    def table_bytes(self) -> float:
+        """Roughly, what a test keeps of a pool's curves."""
+        return _BYTES_PER_CATEGORY * int(self.outline.categories.sum())
 
     def summarise(self, replications: range) -> dict[str, np.ndarray]:
         if not self.calibration:
@@ -119,7 +126,7 @@ class _Supply:
         if replication == 1:
             return self.inputs.remember((what, self.key), lambda: make(1))
         key = what, self.key, replication
-        return self.inputs.remember_latest("pools", _POOLS_KEPT, key, lambda: make(replication))
+        return self.inputs.remember("latest pools", Latest).fetch(key, lambda: make(replication), _POOLS_KEPT)
 
     def _draw(self, replication: int) -> ItemPool:
         replication = replication if self.varies else 1
