@@ -1,6 +1,6 @@
 """How much of the kernel's rate a whole run delivers, and what a million cells cost the driver.
 
-`python -m benchmarks.runner NAME ...` runs some of: small, study1, workers, million.
+`python -m benchmarks.runner NAME ...` runs some of: small, study1, workers, set_up, million.
 """
 
 import os
@@ -22,6 +22,15 @@ bank = {{ generator = "random", items = 20 }}
 examinees.n = 10
 stopping.max_items = 5
 factors.centre = {{ sets = "examinees.mean", levels = {levels} }}
+"""
+_TUNED = """
+replications = 60
+bank = { generator = "random", items = 150 }
+examinees.n = 1000
+stopping.max_items = 15
+exposure.rule = "sympson-hetter"
+factors.rule = { sets = "selection.rule", levels = ["max-info", "posterior-info", "likelihood-info"] }
+factors.ceiling = { sets = "exposure.ceiling", levels = [0.2, 0.25, 0.3, 0.35] }
 """
 
 
@@ -74,6 +83,16 @@ def workers():
     report("Two workers' rate over one's", f"{rates[2] / rates[1]:.2f}", "1.8")
 
 
+def set_up():
+    """Short sweeps that are mostly set-up, which a second worker must not simply repeat."""
+    Path("tuned.toml").write_text(_TUNED)
+    studies = {"Study 2": _EXPERIMENTS / "de-ayala-study2.toml", "12 Sympson-Hetter conditions": "tuned.toml"}
+    for name, study in studies.items():
+        _fresh_run(study, "--replications", 1)  # compiles
+        one, two = (_fresh_run(study, "--workers", count).wall for count in (1, 2))
+        report(f"{name}: two workers' rate over one's", f"{one / two:.2f} ({two:.1f} s)")
+
+
 def million():
     idle = []
     for conditions in (10, 1000):
@@ -95,7 +114,7 @@ def million():
 
 
 def main():
-    parts = {part.__name__: part for part in (small, study1, workers, million)}
+    parts = {part.__name__: part for part in (small, study1, workers, set_up, million)}
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for name in sys.argv[1:] or parts:
             parts[name]()
