@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import pandas as pd
@@ -114,15 +115,16 @@ def start_up(folder):
         process(*THETAGRID, "--help", repeats=9),
     )
     report("--help, over importing typer", f"{help.wall / typer.wall:.2f}×", "about 1")
-    starter, cache = thetagrid.init("starter", folder), {"THETAGRID_CACHE": str(folder / "cache")}
-    first, *later = (
-        process(*THETAGRID, "run", starter, "--store", folder / f"{n}.zarr", env=cache).wall for n in range(4)
-    )
-    report(
-        "The first run of the starter, over a later one",
-        f"{first / min(later):.2f}× ({first:.1f} s)",
-        "at most 5",
-    )
+    starter, pairs = thetagrid.init("starter", folder), []
+    for trial in range(5):
+        cache, stores = {"THETAGRID_CACHE": str(folder / f"cache{trial}")}, (f"{trial}{n}.zarr" for n in "ab")
+        pairs.append(
+            [process(*THETAGRID, "run", starter, "--store", folder / s, env=cache).wall for s in stores]
+        )
+    ratios = [first / later for first, later in pairs]
+    figures = f"{median(ratios):.1f}× ({min(ratios):.1f} to {max(ratios):.1f})"
+    seconds = median(first for first, _ in pairs)
+    report("The first run of the starter, over a later one", f"{figures} in {seconds:.1f} s", "at most 5")
     peaks = []
     for examinees in (1000, 1_000_000):
         file = folder / f"{examinees}.toml"

@@ -1,4 +1,5 @@
 import os
+import pickle
 import subprocess
 import sys
 
@@ -105,6 +106,16 @@ def test_a_calibration_is_shared_by_conditions_and_new_in_each_replication(monke
     assert anew.draw(1).bank.digest != anew.draw(2).bank.digest
     assert (once.varies, anew.varies) == (False, True)
     assert once.draw(1).bank.digest == once.draw(2).bank.digest
+
+
+def test_workers_get_the_first_calibration_ready_made(monkeypatch):
+    experiment = load_experiment(study(calibration={"once": True}))
+    here = experiment.condition(0).design.simulator(experiment.inputs, experiment.seed).simulate(range(1, 3))
+    monkeypatch.delattr(calibration, "calibrate")
+    sent = pickle.loads(pickle.dumps(experiment))
+    np.testing.assert_equal(
+        sent.condition(0).design.simulator(sent.inputs, sent.seed).simulate(range(1, 3)), here
+    )
 
 
 def test_a_replication_depends_on_neither_order_nor_threads():

@@ -97,7 +97,7 @@ class Experiment:
         return f"<Experiment {self.name}: {self.size} conditions × {self.replications} replications>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Experiment, (self.document, Inputs(None, self.inputs.files, self.inputs.trusted), self.name)
+        return Experiment, (self.document, self.inputs.for_workers(), self.name)
 
     def _positions(self, number: int) -> list[int]:
         return [int(position) for position in np.unravel_index(number, self.shape)] if self.factors else []

@@ -18,9 +18,8 @@ class BankSource(Settings):
     def draw(self, inputs: Inputs, seed: int, replication: int) -> Bank:
         if self.varies and replication > 1:
             return self.make(inputs, seed, replication)
-        return inputs.remember(
-            ("bank", seed, self.model_dump_json(serialize_as_any=True)), lambda: self.make(inputs, seed, 1)
-        )
+        key = "bank", seed, self.model_dump_json(serialize_as_any=True)
+        return inputs.remember(key, lambda: self.make(inputs, seed, 1), travels=True)
 
     def make(self, inputs: Inputs, seed: int, replication: int) -> Bank:
         raise NotImplementedError
@@ -41,6 +40,9 @@ class BankFile(BankSource):
     """The program that wrote the file, where its header does not settle that."""
     model: str | None = None
     """The items' model, where the file does not settle that."""
+
+    def draw(self, inputs: Inputs, seed: int, replication: int) -> Bank:
+        return super().draw(inputs, 0, 1)  # read once, whatever the seed
 
     def make(self, inputs: Inputs, seed: int, replication: int) -> Bank:
         from thetagrid.formats.banks import read_bank  # late, because it loads pandas

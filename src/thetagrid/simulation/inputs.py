@@ -23,6 +23,12 @@ class Inputs:
         self.folder, self.trusted = folder, trusted
         self.files = dict(files or {})
         self._remembered: dict[Hashable, Any] = {}
+        self._travelling: list[Hashable] = []
+
+    def for_workers(self) -> "Inputs":
+        copy = Inputs(None, self.files, self.trusted)
+        copy._remembered = {key: self._remembered[key] for key in self._travelling}
+        return copy
 
     def source(self, name: str) -> Source:
         if name not in self.files:
@@ -40,8 +46,9 @@ class Inputs:
     def adopt_derived(self, files: Mapping[str, bytes]) -> None:
         self.files.update({name: data for name, data in files.items() if name.startswith(_DERIVED)})
 
-    def remember(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        """Share what is read or built among the conditions that need it."""
+    def remember(self, key: Hashable, make: Callable[[], Value], travels: bool = False) -> Value:
+        """Share what is read or built among the conditions that need it, and with workers if it `travels`."""
         if key not in self._remembered:
             self._remembered[key] = make()
+            self._travelling += [key] * travels
         return self._remembered[key]
