@@ -286,7 +286,7 @@ def _careful_search(
     if listed and rival_top < floor:
         return best
     best, most = NO_ITEM, -1.0
-    measure, group = row // ranking.bins // ranking.groups, row // ranking.bins % ranking.groups
+    measure, group = divmod(unsigned(unsigned(row) // unsigned(ranking.bins)), unsigned(ranking.groups))
     for place in range(first if listed else 0, reached if listed else len(ranking.group_of_item)):
         if listed:
             contends = chords[_START, place] + chords[_SLOPE, place] * within >= floor
