@@ -1,6 +1,7 @@
 """The cache of compiled code, and what a start costs."""
 
 import os
+import pickle
 import subprocess
 import sys
 
@@ -75,7 +76,8 @@ def test_what_is_compiled_ahead_is_what_a_run_uses(tmp_path):
     design = study.condition(0).design
     design.simulator(study.inputs, 0).simulate(range(1, 3))
     before = len(steps._entry_points), len(recovery._summarise.signatures)
-    design.compile_ahead()
+    for compile_part in pickle.loads(pickle.dumps(design.compilers())):
+        compile_part()
     assert (len(steps._entry_points), len(recovery._summarise.signatures)) == before
 
 

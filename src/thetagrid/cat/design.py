@@ -1,5 +1,6 @@
 """The settings of a CAT condition, and the results that it gives."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
@@ -11,6 +12,7 @@ from thetagrid.cat.loop import compile_loop
 from thetagrid.cat.output import CatOutput
 from thetagrid.cat.rig import Outline, Rule
 from thetagrid.cat.selection import SELECTION_RULES, MaxInformation, Selection
+from thetagrid.cat.selection.information import ByTable, compile_search
 from thetagrid.cat.simulator import BANK_USE, CatSimulator
 from thetagrid.cat.start import Start
 from thetagrid.cat.stopping import Stopping
@@ -41,8 +43,7 @@ class CatDesign(Design):
     @property
     def _by_merit_alone(self) -> bool:
         opens_freely = not (self.start.items or self.start.random_items)
-        by_table = self.selection.rule in ("max-info", "category-info")
-        return by_table and self.exposure.rule == "none" and opens_freely
+        return isinstance(self.selection, ByTable) and self.exposure.rule == "none" and opens_freely
 
     @property
     def answers_decide(self) -> bool:
@@ -143,10 +144,9 @@ class CatDesign(Design):
         per_person = 40.0 * len(self.output.lengths) + 8.0 * len(self.notes)
         return super().bytes_to_simulate(inputs, seed) + per_person * self.population(inputs, seed).size
 
-    @classmethod
-    def compile_ahead(cls) -> None:
-        compile_loop()
-        super().compile_ahead()
+    def compilers(self) -> list[Callable[[], None]]:
+        searches = isinstance(self.selection, ByTable) and self.content.rule != "priority"
+        return [compile_search] * searches + [compile_loop, *super().compilers()]
 
     def simulator(self, inputs: Inputs, seed: int) -> Simulator:
         return CatSimulator(self, inputs, seed)

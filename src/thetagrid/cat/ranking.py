@@ -109,6 +109,19 @@ def _measures(bank: Bank, edges: np.ndarray, by_category: bool) -> Iterator[tupl
         yield from ((values, bend) for values in bank.category_information(edges).swapaxes(0, 1))
 
 
+def blank_ranking(
+    bank: Bank, group_of_item: np.ndarray, original: np.ndarray, edges: np.ndarray, ranks: int, measures: int
+) -> Ranking:
+    groups, bins, low = int(group_of_item.max()) + 1, len(edges) - 1, float(edges[0])
+    size, per_unit = measures * groups * bins, bins / (float(edges[-1]) - low)
+    item, mark = np.zeros((size, ranks), np.uint32), np.full((size, _MARKED), _NO_MARK, np.uint16)
+    chord = np.zeros((size, 4, ranks), np.float32)
+    chord[:, [_CEILING, _START]] = -np.inf
+    return Ranking(
+        bank.items, group_of_item, groups, low, per_unit, bins, item, mark, chord, _copies(original)
+    )
+
+
 def rank(
     bank: Bank, group_of_item: np.ndarray, edges: np.ndarray, depth: int, in_order: bool, measures: int
 ) -> Ranking:
@@ -120,24 +133,18 @@ def rank(
     distinct, last_copy = everything[original == everything], everything.copy()
     np.maximum.at(last_copy, original, everything)
     mark_of = np.where((last_copy == everything) | in_order, last_copy, _NO_MARK)
-    groups, bins, low = int(group_of_item.max()) + 1, len(edges) - 1, float(edges[0])
     ranks = max(min(depth, np.bincount(group_of_item[distinct]).max()), _MARKED) + 1
-    size, width = measures * groups * bins, (float(edges[-1]) - low) / bins
-    item, mark = np.zeros((size, ranks), np.uint32), np.full((size, _MARKED), _NO_MARK, np.uint16)
-    chord = np.zeros((size, 4, ranks), np.float32)
-    chord[:, [_CEILING, _START]] = -np.inf
+    table = blank_ranking(bank, group_of_item, original, edges, ranks, measures)
     for measure, (values, bend) in enumerate(_measures(bank, edges, measures > 1)):
         height = np.log(np.maximum(values, math.exp(_LEAST_LOG_INFORMATION - 1)))
-        error = bend * width**2 / 8 + _FLOAT32_SLACK
-        for group in range(groups):
-            start = (measure * groups + group) * bins
-            members, rows = distinct[group_of_item[distinct] == group], slice(start, start + bins)
-            listed = members[_list_by_ceiling(height[members].T.copy(), error[:, members], chord[rows])]
-            item[rows, : listed.shape[1]] = listed
-            mark[rows, : listed.shape[1]] = mark_of[listed[:, :_MARKED]]
-    return Ranking(
-        bank.items, group_of_item, groups, low, 1 / width, bins, item, mark, chord, _copies(original)
-    )
+        error = bend / table.bins_per_unit**2 / 8 + _FLOAT32_SLACK
+        for group in range(table.groups):
+            start = (measure * table.groups + group) * table.bins
+            members, rows = distinct[group_of_item[distinct] == group], slice(start, start + table.bins)
+            listed = members[_list_by_ceiling(height[members].T.copy(), error[:, members], table.chord[rows])]
+            table.item[rows, : listed.shape[1]] = listed
+            table.mark[rows, : listed.shape[1]] = mark_of[listed[:, :_MARKED]]
+    return table
 
 
 @inline

@@ -23,7 +23,7 @@ def head_start(experiment: Experiment) -> Iterator[None]:
         def start() -> None:
             if CPU_COUNT > 1:
                 child = stack.enter_context(closing(processes.Child(__name__)))
-                child.send(type(next(experiment.conditions).design))
+                child.send(next(experiment.conditions).design.compilers())
 
         with event.install_listener(FirstCompilation.EVENT, FirstCompilation(start)):
             yield
@@ -32,4 +32,5 @@ def head_start(experiment: Experiment) -> Iterator[None]:
 if __name__ == "__main__":
     gc.disable()
     processes.open_replies()
-    processes.receive().compile_ahead()
+    for compile_part in processes.receive():
+        compile_part()

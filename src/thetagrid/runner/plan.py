@@ -9,6 +9,7 @@ from thetagrid.runner.teams import Teams
 
 # Preparing a condition takes some milliseconds, which a shorter piece would not repay.
 _SHORTEST_PIECE_SECONDS = 0.3
+_SHORTEST_BAND_SECONDS = 0.02  # for conditions that are prepared already
 _TEAMS_SAMPLED = 16
 
 
@@ -85,7 +86,7 @@ class Plan:
     def take(self, seconds: float) -> list[Piece]:
         if self._few and len(waiting := np.flatnonzero(self._unassigned)) <= self._most_cells:
             round_seconds = self._seconds[waiting].sum()
-            if round_seconds <= 2 * seconds:
+            if round_seconds <= 2 * seconds and seconds >= _SHORTEST_BAND_SECONDS * len(waiting):
                 band = min(max(int(seconds / round_seconds), 1), self._most_cells // len(waiting))
                 return [piece for _ in range(len(self._turns)) for piece in self._next_turn(band)]
         pieces: list[Piece] = []

@@ -1,5 +1,6 @@
 """What the runner needs of any kind of test."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -77,11 +78,9 @@ class Design(PoolSettings):
         """Roughly the memory that one cell takes while it is computed."""
         return 120.0 * self.population(inputs, seed).size
 
-    @classmethod
-    def compile_ahead(cls) -> None:
-        """Compile what every such test needs last, in the order of need."""
-        zeros = np.zeros((1, 1, 1))
-        recovery.summarise(zeros[0], zeros, zeros, zeros.astype(np.uint32), zeros[0, 0])
+    def compilers(self) -> list[Callable[[], None]]:
+        """Functions for another process, which compile what the test needs last, in the order of need."""
+        return [recovery.compile_summaries]
 
     def simulator(self, inputs: Inputs, seed: int) -> Simulator:
         raise NotImplementedError

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thetagrid.cat.lanes import NO_ITEM, STEP, Lanes, choosing, latest
+from thetagrid.cat.lanes import NO_ITEM, STEP, Lanes, choosing, latest, new_lanes
 from thetagrid.cat.ranking import (
     UNSETTLED,
     WINDOW,
     Ranking,
+    blank_ranking,
     clear_runner_up,
     clear_winner,
     locate,
@@ -24,6 +25,7 @@ from thetagrid.cat.rig import ANY_GROUP, Groups, Outline, Rig
 from thetagrid.cat.selection.criterion import Selection
 from thetagrid.compiled import inline, unsigned
 from thetagrid.compiled.steps import Step
+from thetagrid.irt.bank import Bank
 from thetagrid.irt.grid import NormalPrior
 from thetagrid.irt.models import workspace
 from thetagrid.simulation.settings import SettingError, Theta
@@ -73,6 +75,11 @@ class _Search(NamedTuple):
     first: np.ndarray
     ranks: np.ndarray
     winner: np.ndarray
+
+
+def _new_search(measure: np.ndarray) -> _Search:
+    kinds = (float, np.uint32, float, np.uint32, np.uint64, np.uint32)
+    return _Search(measure, *(np.zeros(len(measure), kind) for kind in kinds))
 
 
 # Each stage has its own loop over the lanes: the processor overlaps short bodies, but not a long one.
@@ -182,8 +189,7 @@ def _install_search(rig: Rig, table: Ranking, measure: np.ndarray, at: float = m
     if rig.groups.due[0] == ANY_GROUP:
         steps.append(Step(_pick_by_priority, lanes, rig.groups, table, at, measure, work))
         return
-    kinds = (float, np.uint32, float, np.uint32, np.uint64, np.uint32)
-    search = _Search(measure, *(np.zeros(rig.width, kind) for kind in kinds))
+    search = _new_search(measure)
     walk, exact = int(rig.blocks_unseen_items), int(rig.passes_over)
     steps.append(Step(_find_windows, lanes, rig.groups, table, at, walk, exact, search))
     if rig.passes_over and not len(table.copies.word):
@@ -193,12 +199,23 @@ def _install_search(rig: Rig, table: Ranking, measure: np.ndarray, at: float = m
     steps.append(Step(_settle, lanes, table, search, work))
 
 
-class MaxInformation(Selection):
+def compile_search() -> None:
+    """Its first stage, which unlike the last needs nothing of the models."""
+    bank, first = Bank.of(["any"], ["2PL"], [[1.0, 0.0, 0.0, 1.0]]), np.zeros(1, np.uint32)
+    table = blank_ranking(bank, first, first, np.arange(2), 2, 1)
+    groups = Groups(first, np.zeros(1, np.int32), np.ones((1, 1)))
+    Step(_find_windows, new_lanes(1, 1, 1, 0), groups, table, 0.0, 0, 0, _new_search(first))
+
+
+class ByTable(Selection):
+    lanes = 192
+
+
+class MaxInformation(ByTable):
     """The most Fisher information at the current estimate."""
 
     at: Theta | None = None
     """Use this θ, such as a pass mark, in place of the estimate."""
-    lanes = 192
 
     def install(self, rig: Rig) -> None:
         at = math.nan if self.at is None else self.at
@@ -212,10 +229,8 @@ def _follow_the_answer(lanes: Lanes, measure: np.ndarray) -> int:
     return 0
 
 
-class CategoryInformation(Selection):
+class CategoryInformation(ByTable):
     """De Ayala's: information, times the probability of the category chosen on the previous item."""
-
-    lanes = 192
 
     def check(self, test: Outline) -> None:
         if np.ptp(test.bank.categories):
