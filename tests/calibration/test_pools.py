@@ -11,6 +11,7 @@ from scipy import stats
 from support import EXPERIMENTS, random_bank, simulate
 
 import thetagrid
+from thetagrid.api import stored_banks
 from thetagrid.experiment.loading import load_experiment
 from thetagrid.formats.bank_export import bank_table
 from thetagrid.irt import curves
@@ -106,6 +107,14 @@ def test_a_calibration_is_shared_by_conditions_and_new_in_each_replication(monke
     assert anew.draw(1).bank.digest != anew.draw(2).bank.digest
     assert (once.varies, anew.varies) == (False, True)
     assert once.draw(1).bank.digest == once.draw(2).bank.digest
+
+
+def test_a_shared_calibration_counts_once_against_the_time_for_drawing_banks(monkeypatch, tmp_path):
+    factors = {"kept": {"sets": "pool.size", "levels": [20, 25, 30]}}
+    document = study(calibration={"model": "2pl"}, factors=factors)
+    results = thetagrid.run(document, tmp_path / "s.zarr", progress=False)
+    monkeypatch.setattr(stored_banks, "_MOST_SECONDS", 1.5 * pools(document).seconds_to_draw)
+    assert [len(bank) for bank in stored_banks.stored_banks(results).values()] == [20, 25, 30]
 
 
 def test_workers_get_the_first_calibration_ready_made(monkeypatch):

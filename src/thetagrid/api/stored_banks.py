@@ -1,5 +1,6 @@
 """The banks of a store's experiment, for drawing."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def stored_banks(dataset: xr.Dataset) -> dict[str, Bank]:
     found: dict[str, tuple[Bank, list[tuple[int, ...]]]] = {}
     # A factor that the caller has selected away still decides the bank.
     fixed = {each.name: dataset[each.name].item() for each in experiment.factors if each.name not in factors}
-    seconds = 0.0
+    fits: dict[Hashable, float] = {}  # seconds, once for all the conditions that share a calibration
     for place in places:
         levels: dict[str, Any] = {name: own[at] for name, own, at in zip(factors, labels, place, strict=True)}
         pools = experiment.condition(experiment.number(fixed | levels)).design.pools(
@@ -35,7 +36,8 @@ def stored_banks(dataset: xr.Dataset) -> dict[str, Bank]:
         bank = pools.draw(1).bank
         if bank.digest in found or len(found) < _MOST_BANKS:
             found.setdefault(bank.digest, (bank, []))[1].append(tuple(place))
-        if (seconds := seconds + pools.seconds_to_draw) > _MOST_SECONDS:
+        fits[pools.calibration] = pools.seconds_to_draw
+        if sum(fits.values()) > _MOST_SECONDS:
             break
     banks: dict[str, Bank] = {}
     for bank, used in sorted(found.values(), key=lambda pair: min(pair[1])):
