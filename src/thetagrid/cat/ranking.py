@@ -136,7 +136,7 @@ def rank(
     ranks = max(min(depth, np.bincount(group_of_item[distinct]).max()), _MARKED) + 1
     table = blank_ranking(bank, group_of_item, original, edges, ranks, measures)
     for measure, (values, bend) in enumerate(_measures(bank, edges, measures > 1)):
-        height = np.log(np.maximum(values, math.exp(_LEAST_LOG_INFORMATION - 1)))
+        height = np.log(np.maximum(values, math.exp(_LEAST_LOG_INFORMATION - 1), out=values), out=values)
         error = bend / table.bins_per_unit**2 / 8 + _FLOAT32_SLACK
         for group in range(table.groups):
             start = (measure * table.groups + group) * table.bins

@@ -124,7 +124,7 @@ class _Supply:
     def _shared(self, what: Hashable, replication: int, make: Callable[[int], Any]) -> Any:
         """Make once what several conditions need. The first replication's is kept; of others, the latest."""
         if replication == 1:
-            return self.inputs.remember((what, self.key), lambda: make(1), travels=what == "calibration")
+            return self.inputs.remember((what, self.key), lambda: make(1), travels=True)
         key = what, self.key, replication
         return self.inputs.remember("latest pools", Latest).fetch(key, lambda: make(replication), _POOLS_KEPT)
 
