@@ -14,6 +14,7 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
+from numba.mviewbuf import memoryview_get_buffer
 
 from thetagrid.compiled import cache
 
@@ -59,11 +60,17 @@ def address_of(dispatcher: Any, signature: Any) -> int:
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
 
+def data_address(array: np.ndarray) -> int:
+    """As `array.ctypes.data`, in a sixth of the time."""
+    return memoryview_get_buffer(array, True)
+
+
 def pack(value: Any, words: list[int]) -> Hashable:
     """Append a value as numba holds it in memory. Returns a quick stand-in for its numba type."""
     if isinstance(value, np.ndarray):
-        no_owner, flags = (0, 0), value.flags
-        words += (*no_owner, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides)
+        flags = value.flags
+        words += (0, 0, value.size, value.itemsize, data_address(value))  # the zeros say that nothing owns it
+        words += value.shape + value.strides
         return value.dtype, value.ndim, flags.c_contiguous or (flags.f_contiguous and "F"), flags.writeable
     if isinstance(value, tuple):
         return type(value), *[pack(part, words) for part in value]

@@ -17,6 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from thetagrid.compiled import inline
+from thetagrid.compiled.internals import data_address
 
 _BYTES = 64
 WIDTH = _BYTES // 8  # of float64
@@ -29,9 +30,9 @@ def padded(length: int) -> int:
 def aligned_zeros(*shape: int) -> np.ndarray:
     """Rows padded to whole vectors, none of which straddles a cache line."""
     shape = (*shape[:-1], padded(shape[-1]))
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     buffer = np.zeros(size + WIDTH)
-    start = -buffer.ctypes.data % _BYTES // buffer.itemsize
+    start = -data_address(buffer) % _BYTES // buffer.itemsize
     return buffer[start : start + size].reshape(shape)
 
 

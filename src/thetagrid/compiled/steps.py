@@ -14,7 +14,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from thetagrid.compiled import OPTIONS, always_inline, inline, kernel
-from thetagrid.compiled.internals import address_of, compiler_lock, pack
+from thetagrid.compiled.internals import address_of, compiler_lock, data_address, pack
 
 _entry_points: dict[tuple[Any, ...], tuple[int, Any]] = {}
 
@@ -31,7 +31,7 @@ class Step:
             with compiler_lock:
                 if key not in _entry_points:  # another thread may have been first
                     _entry_points[key] = _compile(function, numba.typeof(arguments))
-        self.addresses = (_entry_points[key][0], self._memory.ctypes.data)
+        self.addresses = (_entry_points[key][0], data_address(self._memory))
 
     def run(self) -> int:
         """Call it from Python. This compiles quicker than a kernel that must unpack many arrays."""

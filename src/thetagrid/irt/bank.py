@@ -207,9 +207,9 @@ def steepness(items: Items) -> np.ndarray:
 def _by_family(items: Items, formula_of: Callable[[ModuleType], Callable[..., np.ndarray]]) -> np.ndarray:
     """Apply each family's formula to its items. One row to an item, with NaN where there is no value."""
     family, categories, parameters = items
-    parts = []
-    for code, count in set(zip(family.tolist(), categories.tolist(), strict=True)):
-        rows = np.flatnonzero((family == code) & (categories == count))
+    kinds, parts = categories * len(FAMILIES) + family, []
+    for kind in np.bincount(kinds).nonzero()[0].tolist():
+        rows, (count, code) = (kinds == kind).nonzero()[0], divmod(kind, len(FAMILIES))
         with np.errstate(all="ignore"):
             values = formula_of(FAMILIES[code])(parameters[rows], count)
         parts.append((rows, values.reshape(len(rows), -1)))

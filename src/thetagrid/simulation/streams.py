@@ -47,14 +47,15 @@ def by_replication(key: np.ndarray, replications: range) -> np.ndarray:
 
 
 @kernel
-def _branch_all(keys: np.ndarray, numbers: np.ndarray, out: np.ndarray) -> None:
+def _branch_all(key: np.ndarray, replications: np.ndarray, numbers: np.ndarray, out: np.ndarray) -> None:
     for cell in range(len(out)):
+        of_cell = branch(key[0], replications[cell])
         for place in range(len(numbers)):
-            out[cell, place] = branch(keys[cell], numbers[place])
+            out[cell, place] = branch(of_cell, numbers[place])
 
 
 def by_person(key: np.ndarray, replications: range, numbers: np.ndarray) -> np.ndarray:
     """Keys by replication and person."""
     out = np.empty((len(replications), len(numbers)), np.uint64)
-    _branch_all(by_replication(key, replications).ravel(), numbers.astype(np.uint32, copy=False), out)
+    _branch_all(key, np.array(replications), numbers.astype(np.uint32, copy=False), out)
     return out

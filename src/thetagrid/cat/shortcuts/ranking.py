@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thetagrid.cat.engine.batch import NO_ITEM, has
-from thetagrid.compiled import always_inline, inline, unsigned
+from thetagrid.compiled import always_inline, inline, kernel, unsigned
 from thetagrid.compiled.simd import (
     aligned_zeros,
     at_least,
@@ -39,7 +39,7 @@ _FLOAT32_SLACK = 3e-5
 _CEILING, _START, _SLOPE, _BAND = range(4)
 # The first ranks of a bin carry 16-bit marks, two vectors of them; one vector holds a window of chords.
 _MARKED, WINDOW, _NO_MARK = 64, 16, 0xFFFF
-UNSETTLED = 2**32 - 1
+_ITEM_BITS = 2**24 - 1  # what they take from a float64 is less than float32 rounds away
 
 
 class Copies(NamedTuple):
@@ -67,12 +67,10 @@ class Ranking(NamedTuple):
 
 def _originals(bank: Bank, group_of_item: np.ndarray) -> np.ndarray:
     """For each item, the first that is identical to it."""
-    rows = np.column_stack([*bank.items, group_of_item])
-    order = np.lexsort(rows.T)
-    begins = np.append(True, (rows[order[1:]] != rows[order[:-1]]).any(axis=1))
-    original = np.empty(len(bank), dtype=np.int64)
-    original[order] = order[begins][begins.cumsum() - 1]
-    return original
+    rows = np.column_stack([*bank.items, group_of_item]) + 0.0  # -0.0 is 0.0
+    first: dict[bytes, int] = {}
+    as_bytes = rows.view(f"V{rows[0].nbytes}").ravel().tolist()
+    return np.array([first.setdefault(row, item) for item, row in enumerate(as_bytes)])
 
 
 def _copies(original: np.ndarray) -> Copies:
@@ -85,29 +83,50 @@ def _copies(original: np.ndarray) -> Copies:
     return Copies(start.astype(np.uint32), (pairs % size).astype(np.uint32), bits)
 
 
-def _list_by_ceiling(height: np.ndarray, error: np.ndarray, chord: np.ndarray) -> np.ndarray:
-    """Fill one group's chords from log information by edge and item. Returns the items by bin and rank.
+@kernel
+def _sort_keys(height: np.ndarray, error: np.ndarray, members: np.ndarray, out: np.ndarray) -> None:
+    """Ceilings by bin and member, negated. Their last bits name the item, which spares a slow argsort."""
+    for bin in range(len(out)):
+        for place, item in enumerate(members):
+            ceiling = max(height[item, bin], height[item, bin + 1]) + error[item, 0]
+            out[bin, place] = np.float64(-ceiling).view(np.int64) & ~_ITEM_BITS | item
 
-    `error` has two rows: how far each item can lie above its chord, and how far below.
+
+@kernel
+def _fill(
+    height: np.ndarray, error: np.ndarray, keys: np.ndarray, listed: np.ndarray, chord: np.ndarray
+) -> None:
+    for bin in range(len(keys)):
+        for rank in range(keys.shape[1]):
+            listed[bin, rank] = item = unsigned(keys[bin, rank] & _ITEM_BITS)
+            left, right, above = height[item, bin], height[item, bin + 1], error[item, 0]
+            chord[bin, _CEILING, rank] = max(left, right) + above
+            chord[bin, _START, rank], chord[bin, _SLOPE, rank] = left + above, right - left
+            is_trusted = min(left, right) > _LEAST_LOG_INFORMATION
+            chord[bin, _BAND, rank] = above + error[item, 1] if is_trusted else 1e30
+
+
+def _list_by_ceiling(
+    height: np.ndarray, error: np.ndarray, members: np.ndarray, listed: np.ndarray, chord: np.ndarray
+) -> int:
+    """Fill one group's rows from log information by item and edge. Returns how many ranks are taken.
+
+    `error` has two columns: how far each item can lie above its chord, and how far below.
     """
-    ceiling = np.maximum(height[:-1], height[1:]) + error[0]
-    order = np.argsort(-ceiling, axis=1)[:, : chord.shape[2]]
-    flat = order + height.shape[1] * np.arange(len(order))[:, None]
-    left, right, ranks = height[:-1].take(flat), height[1:].take(flat), slice(order.shape[1])
-    chord[:, _CEILING, ranks] = ceiling.take(flat)
-    chord[:, _START, ranks], chord[:, _SLOPE, ranks] = left + error[0].take(order), right - left
-    trusted = np.minimum(left, right) > _LEAST_LOG_INFORMATION
-    chord[:, _BAND, ranks] = np.where(trusted, error.sum(axis=0).take(order), 1e30)
-    return order
+    keys, ranks = np.empty((len(listed), len(members))), min(listed.shape[1], len(members))
+    _sort_keys(height, error, members, keys.view(np.int64))
+    keys.partition(ranks - 1)
+    _fill(height, error, np.sort(keys[:, :ranks]).view(np.int64), listed, chord)
+    return ranks
 
 
 def _measures(bank: Bank, edges: np.ndarray, by_category: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each by item and edge, with the bounds on how its log bends."""
-    yield bank.information(edges), (bend := bank.information_bend().T)
+    yield bank.information(edges), (bend := bank.information_bend())
     if by_category:
         # In every model, (log P)″ is within a quarter of the steepness squared.
-        bend = bend + bank.steepness() ** 2 / 4
-        yield from ((values, bend) for values in bank.category_information(edges).swapaxes(0, 1))
+        bend = bend + bank.steepness()[:, None] ** 2 / 4
+        yield from ((values, bend) for values in bank.category_information(edges).swapaxes(0, 1).copy())
 
 
 def blank_ranking(
@@ -143,9 +162,10 @@ def rank(
         for group in range(table.groups):
             start = (measure * table.groups + group) * table.bins
             members, rows = distinct[group_of_item[distinct] == group], slice(start, start + table.bins)
-            listed = members[_list_by_ceiling(height[members].T.copy(), error[:, members], table.chord[rows])]
-            table.item[rows, : listed.shape[1]] = listed
-            table.mark[rows, : listed.shape[1]] = mark_of[listed[:, :_MARKED]]
+            marked = min(
+                _list_by_ceiling(height, error, members, table.item[rows], table.chord[rows]), _MARKED
+            )
+            table.mark[rows, :marked] = mark_of.take(table.item[rows, :marked])
     return table
 
 
@@ -237,20 +257,19 @@ def _bands(ranking: Ranking, row: int, within: float, first: int, ranks: np.uint
 
 
 @inline
-def clear_winner(ranking: Ranking, row: int, within: float, first: int, ranks: np.uint64) -> int:
-    """The best rank, if a window's bands settle it; otherwise UNSETTLED."""
+def contenders(ranking: Ranking, row: int, within: float, first: int, ranks: np.uint64) -> np.uint64:
+    """Those of a window's ranks that may be best. None, if the best may lie beyond it."""
     tops, floors = _bands(ranking, row, within, first, ranks)
     floor = highest(floors)
-    rivals = at_least(tops, splat(floor))
-    settled = (count_bits(rivals) == 1) & (ranking.chord[row, _CEILING, unsigned(first + WINDOW)] < floor)
-    return unsigned(first + lowest_bit(rivals)) if settled else unsigned(UNSETTLED)
+    suffices = ranking.chord[row, _CEILING, unsigned(first + WINDOW)] < floor
+    return at_least(tops, splat(floor)) * np.uint64(suffices)
 
 
 @inline
 def clear_runner_up(
     ranking: Ranking, row: int, within: float, first: int, ranks: np.uint64, better: int, scratch: np.ndarray
-) -> int:
-    """As `clear_winner`, for the rank with this many `better` ones. Each bit must stand for just one item."""
+) -> np.uint64:
+    """The rank with this many `better` ones, if the bands settle it. Each bit must stand for one item."""
     tops, floors = _bands(ranking, row, within, first, ranks)
     store(scratch, 0, tops)
     store(scratch, WINDOW, floors)
@@ -271,7 +290,30 @@ def clear_runner_up(
         & (perhaps == better)
         & (ranking.chord[row, _CEILING, unsigned(first + WINDOW)] < floor)
     )
-    return unsigned(first + place) if settled else unsigned(UNSETTLED)
+    return np.uint64(settled) << np.uint64(place)
+
+
+@inline
+def _best_of(
+    ranking: Ranking,
+    row: int,
+    first: int,
+    ranks: np.uint64,
+    theta: float,
+    blocked: np.ndarray,
+    work: np.ndarray,
+) -> int:
+    """NO_ITEM if one of them is blocked, since its band may have ruled out the best of the others."""
+    best, most, measure = NO_ITEM, -1.0, unsigned(row) // unsigned(ranking.bins * ranking.groups)
+    while ranks:
+        rank, ranks = unsigned(first + lowest_bit(ranks)), ranks & (ranks - np.uint64(1))
+        item = _available_copy(ranking.copies, ranking.item[row, rank], blocked)
+        if item == NO_ITEM:
+            return NO_ITEM
+        value = value_of(ranking.items, unsigned(item), measure, theta, work)
+        if (value > most) | ((value == most) & (item < best)):
+            best, most = item, value
+    return best
 
 
 @inline
@@ -318,14 +360,18 @@ def settle(
     ranking: Ranking,
     row: int,
     within: float,
-    winner: int,
+    first: int,
+    ranks: np.uint64,
     theta: float,
     blocked: np.ndarray,
     work: np.ndarray,
 ) -> int:
-    """The most informative item that is not blocked, given what `clear_winner` said."""
-    if winner != UNSETTLED:
-        item = _available_copy(ranking.copies, ranking.item[row, winner], blocked)
-        if item != NO_ITEM:
-            return item
-    return _careful_search(ranking, row, within, theta, blocked, work)
+    """The most informative item that is not blocked, given the `ranks` that contend."""
+    best = NO_ITEM
+    if count_bits(ranks) == 1:
+        best = _available_copy(
+            ranking.copies, ranking.item[row, unsigned(first + lowest_bit(ranks))], blocked
+        )
+    elif ranks:
+        best = _best_of(ranking, row, first, ranks, theta, blocked, work)
+    return best if best != NO_ITEM else _careful_search(ranking, row, within, theta, blocked, work)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 lazy from scipy.special import roots_legendre
 
+from thetagrid.compiled import kernel
 from thetagrid.errors import InputError
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.curves import curves
@@ -101,15 +102,28 @@ def _scan(low: float, high: float, finest_feature: float) -> np.ndarray:
     return np.linspace(low, high, node_count(high - low, min(finest_feature, (high - low) / 48)))
 
 
+@kernel
+def _most_by_item(score: np.ndarray, score_slope: np.ndarray, out: np.ndarray) -> None:
+    for item in range(len(score)):
+        for point in range(score.shape[2]):
+            up = down = sharp = 0.0
+            for k in range(score.shape[1]):
+                up, down = max(up, score[item, k, point]), max(down, -score[item, k, point])
+                sharp = max(sharp, -score_slope[item, k, point])
+            out[0, point, item], out[1, point, item], out[2, point, item] = up, down, sharp
+
+
 def _extremes(bank: Bank, theta: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The most that `counts` responses add to (log L)′, to -(log L)′ and to -(log L)″, by count and θ."""
     blocks = math.ceil(len(bank) * bank.categories.max() * len(theta) / _VALUES_AT_ONCE)
     parts = []
     for block in np.array_split(theta, min(blocks, len(theta))):
         _, score, score_slope = curves(bank.items, block)
-        by_item = np.stack([score.max(axis=1).T, -score.min(axis=1).T, -score_slope.min(axis=1).T])
-        largest = np.sort(by_item, axis=2)[..., : -counts.max() - 1 : -1]
-        parts.append(np.maximum(largest, 0).cumsum(axis=2)[..., counts - 1])
+        by_item = np.empty((3, len(block), len(bank)))
+        _most_by_item(score, score_slope, by_item)
+        by_item.partition(-counts.max())
+        largest = np.sort(by_item[..., -counts.max() :])[..., ::-1]
+        parts.append(largest.cumsum(axis=2)[..., counts - 1])
     return np.concatenate(parts, axis=1).transpose(0, 2, 1)
 
 

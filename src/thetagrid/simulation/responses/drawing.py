@@ -4,6 +4,7 @@ Cumulative probabilities are interpolated from a table, with a known bound on th
 person's random number falls within that bound is the model evaluated, so the response is always exact.
 """
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -34,7 +35,8 @@ class ResponseTable(NamedTuple):
 def response_table(truth: Truth, steps: int = FINEST_STEPS) -> ResponseTable:
     theta, width = np.linspace(_LOW, _HIGH, steps + 1), (_HIGH - _LOW) / steps
     information, probabilities = curves.information_and_probabilities(truth.items, theta)
-    cumulative = np.array(probabilities[:, :-1].cumsum(axis=1).transpose(0, 2, 1), np.float32, order="C")
+    below = itertools.accumulate(probabilities.swapaxes(0, 1)[:-1])  # cumsum is slow along so short an axis
+    cumulative = np.stack(list(below), axis=-1, dtype=np.float32)
     # A cumulative probability's second derivative is at most a² / 10 for a logistic item. Otherwise it is
     # at most steepness² / 4 and at most the information, whose log changes no faster than the steepness.
     steep = steepness(truth.items)

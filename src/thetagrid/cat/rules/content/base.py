@@ -64,9 +64,11 @@ class Content(Rule):
 
     def groups(self, bank: Bank, width: int) -> Groups:
         """The groups of items with one area come in the order of the areas."""
-        _, of_item = np.unique(~self.membership(bank), axis=0, return_inverse=True)
+        of_item, areas = np.zeros(len(bank), np.int64), self.membership(bank)
+        for inside in areas.T:
+            of_item = np.unique(2 * of_item + ~inside, return_inverse=True)[1]
         return Groups(
-            of_item.ravel().astype(np.uint32), np.zeros(width, np.int32), np.ones((width, of_item.max() + 1))
+            of_item.astype(np.uint32), np.zeros(width, np.int32), np.ones((width, of_item.max() + 1))
         )
 
     def overlaps(self, bank: Bank) -> bool:

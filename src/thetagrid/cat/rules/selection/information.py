@@ -9,11 +9,10 @@ from thetagrid.cat.engine.batch import NO_ITEM, STEP, Batch, active, choosing, l
 from thetagrid.cat.engine.builder import ANY_GROUP, Groups, Promise, TestBuilder, TestSpec
 from thetagrid.cat.rules.selection.criterion import Selection
 from thetagrid.cat.shortcuts.ranking import (
-    UNSETTLED,
     WINDOW,
     Ranking,
     clear_runner_up,
-    clear_winner,
+    contenders,
     locate,
     marks_serve,
     rank,
@@ -76,11 +75,10 @@ class _Search(NamedTuple):
     within: np.ndarray
     first: np.ndarray
     ranks: np.ndarray
-    winner: np.ndarray
 
 
 def _new_search(measure: np.ndarray) -> _Search:
-    kinds = (float, np.uint32, float, np.uint32, np.uint64, np.uint32)
+    kinds = (float, np.uint32, float, np.uint32, np.uint64)
     return _Search(measure, *(np.zeros(len(measure), kind) for kind in kinds))
 
 
@@ -110,9 +108,9 @@ def _find_windows(
 
 
 @inline
-def _find_winners(batch: Batch, table: Ranking, search: _Search) -> int:
+def _find_contenders(batch: Batch, table: Ranking, search: _Search) -> int:
     for person in choosing(batch):
-        search.winner[person] = clear_winner(
+        search.ranks[person] = contenders(
             table, search.row[person], search.within[person], search.first[person], search.ranks[person]
         )
     return 0
@@ -128,10 +126,10 @@ def _find_runners_up(batch: Batch, table: Ranking, search: _Search, scratch: np.
             search.first[person],
             search.ranks[person],
         )
-        search.winner[person] = clear_runner_up(
+        search.ranks[person] = clear_runner_up(
             table, row, within, first, ranks, batch.to_pass[person], scratch
         )
-        batch.to_pass[person] *= search.winner[person] == UNSETTLED
+        batch.to_pass[person] *= search.ranks[person] == 0
     return 0
 
 
@@ -139,9 +137,9 @@ def _find_runners_up(batch: Batch, table: Ranking, search: _Search, scratch: np.
 def _settle(batch: Batch, table: Ranking, search: _Search, work: np.ndarray) -> int:
     stuck = 0
     for person in choosing(batch):
-        row, within, winner = search.row[person], search.within[person], search.winner[person]
+        row, within, theta = search.row[person], search.within[person], search.theta[person]
         batch.choice[person] = settle(
-            table, row, within, winner, search.theta[person], batch.blocked[person], work
+            table, row, within, search.first[person], search.ranks[person], theta, batch.blocked[person], work
         )
         stuck += batch.choice[person] == NO_ITEM
     return stuck
@@ -167,8 +165,8 @@ def best_of_groups(
             first, ranks = window_by_marks(table, row, taken, 0)
         else:
             first, ranks = window_by_walking(table, row, blocked)
-        winner = clear_winner(table, row, within, first, ranks)
-        item = settle(table, row, within, winner, theta, blocked, work)
+        ranks = contenders(table, row, within, first, ranks)
+        item = settle(table, row, within, first, ranks, theta, blocked, work)
         if item != NO_ITEM:
             value = weights[group] * value_of(table.items, item, measure, theta, work)
             if value > most or (value == most and item < best):
@@ -226,7 +224,7 @@ def _install_search(builder: TestBuilder, table: Ranking, measure: np.ndarray, a
     if builder.passes_over and not len(table.copies.word):
         steps.append(Step(_find_runners_up, batch, table, search, np.zeros(2 * WINDOW, np.float32)))
     else:
-        steps.append(Step(_find_winners, batch, table, search))
+        steps.append(Step(_find_contenders, batch, table, search))
     steps.append(Step(_settle, batch, table, search, work))
 
 
