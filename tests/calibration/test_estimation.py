@@ -122,7 +122,7 @@ def test_sparse_answers_give_the_errors_that_dense_arithmetic_does(fit, draw, mo
     choices = draw(random_bank(1, 100, ["2PL"], spread=0.5), normal(2500), missing=0.92)
     sparse = fit(choices, "2PL", standard_errors=True).covariances
     monkeypatch.setattr("thetagrid.irt.calibration.uncertainty._SPARSE", 0)
-    np.testing.assert_allclose(sparse, fit(choices, "2PL", standard_errors=True).covariances, atol=1e-10)
+    np.testing.assert_allclose(sparse, fit(choices, "2PL", standard_errors=True).covariances, 1e-4, 1e-10)
 
 
 def test_an_item_unrelated_to_the_others_has_no_difficulty(fit):

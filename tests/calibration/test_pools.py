@@ -276,3 +276,20 @@ def test_a_multistage_test_can_run_on_estimates():
 
     known, large, small = rmse(), *(rmse(calibration={"sample": {"n": n}}) for n in (2000, 100))
     assert known < large < small < 1.4 * known
+
+
+@pytest.mark.parametrize("model", ["1PL", "RSM", "PCM"])
+def test_rounding_does_not_choose_between_rasch_items_with_equal_scores(model, monkeypatch):
+    bank = {"generator": "random", "items": 40, "model": model, "categories": 2 if model == "1PL" else 3}
+    document = study(bank=bank, stopping={"max_items": 8}, calibration={"sample": {"n": 70}})
+
+    def results():
+        test = load_experiment(document).condition(0).test
+        assert test.fixes == {"tied estimates"}
+        return test.simulator().simulate(range(1, 9))["exposure"]
+
+    usual = results()
+    monkeypatch.setattr("thetagrid.irt.calibration.bundles._MOST_PATTERNS", 1)  # sums in another order
+    monkeypatch.setattr("thetagrid.irt.calibration.expectation._LEAST_LOG_PRODUCT", 0)
+    np.testing.assert_array_equal(results(), usual)
+    assert not load_experiment(document | {"calibration": {"model": "gpcm"}}).condition(0).test.fixes

@@ -212,6 +212,7 @@ def test_limits_are_refused_by_name(file, monkeypatch):
     with pytest.raises(InputError, match="2,000 bytes when unpacked"):
         read_table(file(data.getvalue()))
     monkeypatch.setattr(limits, "free_memory", lambda: 100)
+    monkeypatch.setattr(limits, "BYTES_ALWAYS_FREE", 0)
     with pytest.raises(InputError, match="MB of memory"):
         read_table(file("x\n" * 20))
 

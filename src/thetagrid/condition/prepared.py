@@ -69,7 +69,12 @@ class PreparedCondition:
     def fixes(self) -> frozenset[str]:
         """The fixes that changed this condition's numbers. Cells computed with another set are stale."""
         used_up = may_use_up_responses(self.population, self.longest)
-        applies = {"used-up responses": used_up, "bank-population": self.takes_bank_population}
+        calibration = self.design.calibration
+        applies = {
+            "used-up responses": used_up,
+            "bank-population": self.takes_bank_population,
+            "tied estimates": calibration and calibration.can_tie(self.design.bank.draw(self.context, 1)),
+        }
         fixes = self.design.fixes(self.context) | {name for name in applies if applies[name]}
         if isinstance(examinees := self.design.examinees, ReplayedExaminees):
             fixes |= examinees.fixes_with(self.context, self.pools.outline)

@@ -15,6 +15,7 @@ MOST_CATEGORIES = 100  # responses are int8
 MOST_EXAMINEES = 10_000_000
 MOST_RESPONSES = 1_000_000_000
 LARGEST_PARAMETER = 1e6
+BYTES_ALWAYS_FREE = 3e7  # asking takes longer than a small job can spare
 
 _CONTAINER_LIMITS = [Path("/sys/fs/cgroup", name) for name in ("memory.max", "memory/memory.limit_in_bytes")]
 
@@ -46,7 +47,7 @@ def free_memory() -> float:
 
 
 def require_memory(place: str, needed: int) -> None:
-    if needed > (free := free_memory()):
+    if needed > BYTES_ALWAYS_FREE and needed > (free := free_memory()):
         raise InputError(
             f"{place}: this would take about {needed / 1e6:,.0f} MB of memory, and {free / 1e6:,.0f} MB "
             "are free. Split the file, or allow more memory."

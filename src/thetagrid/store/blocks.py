@@ -11,7 +11,8 @@ from thetagrid.store.ledger import Checksums, checksum
 from thetagrid.store.storage import Storage
 
 # Beyond this, two computations of a number differ by more than rounding.
-TOLERANCE: dict[str, Any] = {"rtol": 1e-7, "atol": 1e-9}
+# Between machines and releases. A calibration on few people can magnify rounding ten million times.
+TOLERANCE: dict[str, Any] = {"rtol": 1e-7, "atol": 1e-7}
 
 
 class Cells:

@@ -180,7 +180,7 @@ def _wide(table: Table, known: set[str], by_position: bool) -> ResponseTable:
         persons = read_persons(table, table.roles["person"], remedy)
     else:
         table.refuse_unnamed_ids("person")
-        persons = np.arange(1, len(table) + 1).astype(str).astype(object)
+        persons = np.fromiter(map(str, range(1, len(table) + 1)), object, len(table))
     taken = {*table.roles.values(), table.row_names}
     columns = [column for column in range(len(table.header)) if column not in taken]
     return ResponseTable(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thetagrid.compiled import kernel
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.models import FAMILY_OF_MODEL, LOGISTIC, MISSING
 
@@ -43,15 +44,34 @@ class Anchors(NamedTuple):
     categories: np.ndarray
 
 
+# In the tables of these two kernels, MISSING finds a spare last column.
+@kernel
+def _count(choices: np.ndarray, out: np.ndarray) -> None:
+    for row in choices:
+        for item in range(len(row)):
+            out[item, row[item]] += 1
+
+
+@kernel
+def _look_up(coding: np.ndarray, choices: np.ndarray) -> None:
+    for row in choices:
+        for item in range(len(row)):
+            row[item] = coding[item, row[item]]
+
+
 def tally(choices: np.ndarray, options: int) -> np.ndarray:
     """How many chose each option, by item and option."""
-    return np.stack([(choices == option).sum(axis=0) for option in range(options)], axis=1)
+    counts = np.zeros((choices.shape[1], options + 1), np.int64)
+    _count(np.require(choices, np.int8, ["C", "W"]), counts)
+    return counts[:, :-1]
 
 
 def recode(choices: np.ndarray, coding: np.ndarray) -> np.ndarray:
     """`coding` gives the category of each item's options."""
-    with_missing = np.pad(coding, [(0, 0), (0, 1)], constant_values=MISSING).astype(np.int8)
-    return np.ascontiguousarray(with_missing[np.arange(len(coding)), choices])
+    with_missing = np.full((len(coding), coding.shape[1] + 1), MISSING, np.int8)
+    with_missing[:, :-1], categories = coding, np.array(choices, np.int8, order="C")
+    _look_up(with_missing, categories)
+    return categories
 
 
 def right_or_wrong(keys: np.ndarray, options: int) -> np.ndarray:

@@ -4,8 +4,9 @@ Each cycle ends by standardising θ (parameter expansion: Liu, Rubin and Wu, 199
 origin and unit of a long test very slowly. Anderson (1965) mixing then extrapolates from recent cycles.
 """
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,12 +14,13 @@ import numpy as np
 
 from thetagrid.irt import curves
 from thetagrid.irt.calibration import latent
-from thetagrid.irt.calibration.blocks import Block
+from thetagrid.irt.calibration.blocks import Block, Tables
 from thetagrid.irt.calibration.bundles import Bundles
 from thetagrid.irt.calibration.coding import Status
-from thetagrid.irt.calibration.expectation import Expectation, Logs, expect
+from thetagrid.irt.calibration.expectation import Likelihoods, expect
 from thetagrid.irt.calibration.forms import Form
 from thetagrid.irt.calibration.maximisation import Evidence, maximise
+from thetagrid.irt.calibration.mixing import Mixer
 from thetagrid.irt.models import MISSING
 
 _TOLERANCE = 1e-6
@@ -29,12 +31,20 @@ _REACH = 6.0
 _FEWEST_NODES, _MOST_NODES = 61, 801
 _SPACING_IN_SDS = 1.3
 _NOBODY = 1e-10
-_MEMORY = 10
 _TOLERATED_LOSS = 1e-4
 
 
 def _size(table: np.ndarray) -> np.ndarray:
     return np.abs(table).max(axis=1)
+
+
+def _nodes(count: int) -> np.ndarray:
+    return np.linspace(-_REACH, _REACH, count)
+
+
+@functools.cache
+def _normal(nodes: int) -> latent.Density:
+    return latent.Density(latent.first_shape(estimated=False), _nodes(nodes))
 
 
 class Cycle(NamedTuple):
@@ -56,7 +66,7 @@ class Problem:
     weights: np.ndarray  # by person, with the mean 1
     blocks: list[Block]
     shape_start: int
-    nodes: np.ndarray = field(default_factory=lambda: np.linspace(-_REACH, _REACH, _FEWEST_NODES))
+    nodes: np.ndarray = field(default_factory=lambda: _nodes(_FEWEST_NODES))
 
     def __post_init__(self) -> None:
         self.most_answers = int((self.responses != MISSING).sum(axis=1).max())
@@ -66,41 +76,36 @@ class Problem:
         self.bundles = Bundles.of(self.responses, self.categories)
 
     def density(self, vector: np.ndarray) -> latent.Density:
-        return latent.Density(vector[self.shape_start :], self.nodes)
-
-    def tabulate(self, vector: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
-        """Probabilities by block, and their logs in one table. Items in no block count for nothing."""
-        tables = [block.probabilities(vector[block.places], self.nodes) for block in self.blocks]
-        logs = np.zeros((self.responses.shape[1], self.categories, len(self.nodes)))
-        for block, table in zip(self.blocks, tables, strict=True):
-            logs[block.rows, : block.categories] = np.log(table)
-        return tables, logs
+        if len(shape := vector[self.shape_start :]):
+            return latent.Density(shape, self.nodes)
+        return _normal(len(self.nodes))
 
     @property
     def categories(self) -> int:
         return max(block.categories for block in self.blocks)
 
-    def evidence(self, vector: np.ndarray, density: latent.Density) -> tuple[list[Evidence], Expectation]:
-        tables, logs = self.tabulate(vector)
-        bundled = Logs.of(density.log_weights, self.bundles.summed(logs))
-        expectation = expect(self.bundles.responses, bundled, self.weights)
-        counts = self.bundles.shared_out(expectation.counts, logs.shape)
-        return [
-            Evidence(block, table, counts[block.rows, : block.categories])
-            for block, table in zip(self.blocks, tables, strict=True)
-        ], expectation
+    def likelihoods(self, tables: Sequence[Tables], density: latent.Density) -> Likelihoods:
+        """Of the bundles. Items in no block count for nothing."""
+        logs = np.zeros((self.responses.shape[1], self.categories, len(self.nodes)))
+        for block, of_block in zip(self.blocks, tables, strict=True):
+            logs[block.rows, : block.categories] = of_block.logs
+        return Likelihoods.of(density.log_weights, self.bundles.summed(logs))
 
     def cycle(self, vector: np.ndarray) -> Cycle:
         density = self.density(vector)
-        evidence, (_, people, log_likelihood) = self.evidence(vector, density)
-        first, last = np.flatnonzero(people > _NOBODY)[[0, -1]]
-        occupied = slice(first, last + 1)
-        trimmed = [Evidence(block, *(each[..., occupied] for each in tables)) for block, *tables in evidence]
-        improved = maximise(vector, trimmed, self.nodes[occupied])
-        resistance = sum((block.slope_precision * improved[block.places] ** 2).sum() for block in self.blocks)
+        tables = [block.tables(vector[block.places], self.nodes) for block in self.blocks]
+        likelihoods = self.likelihoods(tables, density)
+        counts, people, log_likelihood = expect(self.bundles.responses, likelihoods, self.weights)
+        counts = self.bundles.shared_out(counts, (self.responses.shape[1], self.categories, len(self.nodes)))
+        counts *= people > _NOBODY
+        evidence = [
+            Evidence(block, of_block, counts[block.rows, : block.categories])
+            for block, of_block in zip(self.blocks, tables, strict=True)
+        ]
+        improved = maximise(vector, evidence, self.nodes)
+        resistance = sum(block.resistance(improved[block.places]) for block in self.blocks)
         mean, sd, improved[self.shape_start :] = density.refit(people, resistance)
-        log_prior = sum(block.log_prior(vector[block.places]).sum() for block in self.blocks)
-        log_prior += latent.log_prior(density.shape)
+        log_prior = sum(of_block.log_prior.sum() for of_block in tables) + latent.log_prior(density.shape)
         return Cycle(self.standardised(improved, mean, sd), log_likelihood, float(log_prior), evidence)
 
     def parameters(self, vector: np.ndarray) -> dict[int, np.ndarray]:
@@ -132,7 +137,7 @@ class Problem:
         needed = min(2 * _REACH * math.sqrt(precision) / _SPACING_IN_SDS + 1, _MOST_NODES)
         if needed <= len(self.nodes):
             return False
-        self.nodes = np.linspace(-_REACH, _REACH, 2 * math.ceil(0.55 * needed) + 1)
+        self.nodes = _nodes(2 * math.ceil(0.55 * needed) + 1)
         return True
 
     def drop(self, items: np.ndarray) -> None:
@@ -168,25 +173,6 @@ class Problem:
         return all(block.form.valid(vector[block.places]).all() for block in self.blocks)
 
 
-class _Mixer:
-    """Anderson mixing: the combination of recent cycles whose change is least."""
-
-    def __init__(self) -> None:
-        self.results: list[np.ndarray] = []
-        self.changes: list[np.ndarray] = []
-
-    def propose(self, vector: np.ndarray, improved: np.ndarray) -> np.ndarray:
-        self.results = [*self.results[-_MEMORY:], improved]
-        self.changes = [*self.changes[-_MEMORY:], improved - vector]
-        if len(self.results) == 1:
-            return improved
-        differences = np.diff(self.changes, axis=0)
-        gram = np.einsum("mv,nv->mn", differences, differences)
-        gram += np.diag(1e-8 * gram.diagonal() + np.finfo(float).tiny)
-        weights = np.linalg.solve(gram, np.einsum("mv,v->m", differences, self.changes[-1]))
-        return improved - np.einsum("m,mv->v", weights, np.diff(self.results, axis=0))
-
-
 class Solution(NamedTuple):
     vector: np.ndarray
     last: Cycle  # the one that began with `vector`
@@ -200,7 +186,7 @@ def solve(problem: Problem, vector: np.ndarray, max_cycles: int) -> Solution:
     After `max_cycles` the items that move most go, and the others have as many cycles again.
     """
     failures: dict[int, Status] = {}
-    mixer, last, cycles, overtime = _Mixer(), problem.cycle(vector), 1, False
+    mixer, last, cycles, overtime = Mixer(len(vector)), problem.cycle(vector), 1, False
     while True:
         change = np.abs(last.improved - vector)
         settled = change.max() < _TOLERANCE
@@ -216,9 +202,9 @@ def solve(problem: Problem, vector: np.ndarray, max_cycles: int) -> Solution:
             problem.drop(failed)
             if not problem.blocks:
                 return Solution(vector, last, cycles, failures)
-            mixer = _Mixer()
+            mixer = Mixer(len(vector))
         elif (settled or cycles % 4 == 0) and problem.refine(last.improved):
-            mixer = _Mixer()
+            mixer = Mixer(len(vector))
         elif settled:
             return Solution(vector, last, cycles, failures)
         vector, last, spent = _advance(problem, mixer, vector, last)
@@ -226,21 +212,15 @@ def solve(problem: Problem, vector: np.ndarray, max_cycles: int) -> Solution:
 
 
 def _advance(
-    problem: Problem, mixer: _Mixer, vector: np.ndarray, last: Cycle
+    problem: Problem, mixer: Mixer, vector: np.ndarray, last: Cycle
 ) -> tuple[np.ndarray, Cycle, int]:
     """The next vector, its cycle, and the cycles spent. A leap that loses gives way to a plain step."""
-    leap = mixer.propose(vector, last.improved) - last.improved
     spent = 1
-    if leap.any():
-        # Where cycles speed up, as on leaving a saddle, the point of least change lies behind.
-        change = last.improved - vector
-        if ((leap + change) * change).sum() < 0:
-            leap = -leap
-        leap /= max(1.0, np.abs(leap).max())
+    if (leap := mixer.leap(vector, last.improved)).any():
         if problem.valid(proposal := last.improved + leap):
             cycle = problem.cycle(proposal)
             if cycle.objective >= last.objective - _TOLERATED_LOSS:
                 return proposal, cycle, spent
             spent += 1
-        mixer.results, mixer.changes = mixer.results[-1:], mixer.changes[-1:]
+        mixer.keep_last_only()
     return last.improved, problem.cycle(last.improved), spent

@@ -84,7 +84,7 @@ def calibrate(
         raise InputError("no item can be calibrated: on each, everyone has the same score.")
     keys = np.where(answers.keys == NO_KEY, NO_KEY, coding[np.arange(len(coding)), answers.keys])[tried]
     kinds = [Kind(models[item], tuple(range(coding[item].max() + 1))) for item in tried.tolist()]
-    responses = recode(answers.choices[:, tried], coding[tried])
+    responses = recode(answers.choices.take(tried, axis=1), coding[tried])
     if anchors:
         kinds += _anchored_kinds(anchors.bank)
         keys = np.pad(keys, (0, len(anchors.bank)), constant_values=NO_KEY)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thetagrid.compiled import kernel
 from thetagrid.irt import curves
 from thetagrid.irt.calibration.priors import GuessingPrior
 from thetagrid.irt.linking import Link, rescaled_parameters
@@ -53,7 +54,7 @@ class Form(ABC):
 
     def prior_derivatives(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log prior's gradient, and the diagonal of its information."""
-        return np.zeros_like(values), np.zeros_like(values)
+        return np.zeros(values.shape), np.zeros(values.shape)
 
     def standardised(self, values: np.ndarray, mean: float, sd: float) -> np.ndarray:
         """The same curves on the scale (θ - mean) / sd."""
@@ -149,6 +150,18 @@ class Logistic(PartialCredit):
         return np.column_stack([super().parameters(values), np.zeros(len(values)), np.ones(len(values))])
 
 
+@kernel
+def _guessing_scores(values: np.ndarray, probability: np.ndarray, theta: np.ndarray, out: np.ndarray) -> None:
+    for item in range(len(values)):
+        c, wrong, right = values[item, 1], probability[item, 0], probability[item, 1]
+        for k in range(2):
+            for node in range(len(theta)):
+                by_c = (wrong[node] / right[node] if k else -1.0) / (1 - c)
+                by_intercept = by_c * (right[node] - c)
+                out[item, 0, k, node], out[item, 1, k, node] = by_intercept, by_c
+                out[item, 2, k, node] = by_intercept * theta[node]
+
+
 class Guessing(Form):
     """The 3PL. The values are the intercept, c and the slope."""
 
@@ -163,14 +176,15 @@ class Guessing(Form):
         return np.column_stack([_FLATTENING * np.log((right - c) / wrong), c, np.ones_like(c)])
 
     def parameters(self, values: np.ndarray) -> np.ndarray:
-        intercept, c, a = values.T
-        return np.column_stack([a, -intercept / a, c, np.ones_like(c)])
+        parameters = np.ones((len(values), 4))
+        parameters[:, 0], parameters[:, 2] = values[:, 2], values[:, 1]
+        parameters[:, 1] = -values[:, 0] / values[:, 2]
+        return parameters
 
     def scores(self, values: np.ndarray, probability: np.ndarray, theta: np.ndarray) -> np.ndarray:
-        c, wrong, right = values[:, 1, None, None], probability[:, :1], probability[:, 1:]
-        by_c = np.concatenate([-np.ones_like(wrong), wrong / right], axis=1) / (1 - c)
-        by_intercept = by_c * (right - c)
-        return np.stack([by_intercept, by_c, by_intercept * theta], axis=1)
+        scores = np.empty((len(values), self.width, 2, len(theta)))
+        _guessing_scores(values, probability, theta, scores)
+        return scores
 
     def valid(self, values: np.ndarray) -> np.ndarray:
         return super().valid(values) & (values[:, 1] > 0) & (values[:, 1] < 1)

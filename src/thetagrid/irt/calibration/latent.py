@@ -8,6 +8,8 @@ import math
 
 import numpy as np
 
+from thetagrid.irt.calibration.priors import normal_log_density
+
 _CENTRES = np.linspace(-3, 3, 9)
 _BUMP_SD = 0.6
 _MOST_STEPS = 50
@@ -18,7 +20,7 @@ def first_shape(estimated: bool) -> np.ndarray:
 
 
 def log_prior(shape: np.ndarray) -> float:
-    return float(-0.5 * (shape**2 + math.log(2 * math.pi)).sum())
+    return float(normal_log_density(shape, 1.0).sum()) if len(shape) else 0.0
 
 
 def _moments(theta: np.ndarray) -> np.ndarray:

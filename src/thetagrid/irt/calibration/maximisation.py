@@ -1,14 +1,13 @@
-"""The M-step for items: one step of Fisher scoring, shortened until it gains (Lange, 1995).
-
-Sums go through `einsum`, not BLAS, whose order of summation can depend on its thread count.
-"""
+"""The M-step for items: one step of Fisher scoring, shortened until it gains (Lange, 1995)."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from thetagrid.irt.calibration.blocks import Block
+from thetagrid.compiled import kernel
+from thetagrid.irt.calibration.blocks import Block, Tables
+from thetagrid.irt.calibration.sums import dot, eliminate, solve
 
 _LONGEST_STEP = 2.0
 _MOST_HALVINGS = 30
@@ -17,62 +16,75 @@ _ROUNDING = 1e-12
 
 
 class Evidence(NamedTuple):
-    """A block's probabilities and expected counts, by item, category and node."""
-
     block: Block
-    probability: np.ndarray
-    counts: np.ndarray
+    tables: Tables
+    counts: np.ndarray  # expected, by item, category and node
 
 
 def maximise(vector: np.ndarray, evidence: Sequence[Evidence], theta: np.ndarray) -> np.ndarray:
-    step = _scoring_step(vector, evidence, theta)
+    step = _scoring_step(len(vector), evidence, theta)
     # Items that share a value advance as one; the others each at their own pace.
     groups = np.zeros(len(vector), dtype=np.int64)
     for block, _, _ in evidence:
-        groups[block.places] = 0 if block.form.shared else block.places[:, :1] + 1
+        groups[block.places] = block.groups[:, None]
     longest = np.full(len(vector) + 1, _LONGEST_STEP)
     np.maximum.at(longest, groups, np.abs(step))
     pace = _LONGEST_STEP / longest
-    before = [_objective(block, vector[block.places], p, counts) for block, p, counts in evidence]
-    for _ in range(_MOST_HALVINGS):
-        trial = vector + pace[groups] * step
-        gains = np.zeros(len(pace))
-        for (block, _, counts), former in zip(evidence, before, strict=True):
-            values = trial[block.places]
-            with np.errstate(all="ignore"):
-                after = _objective(block, values, block.probabilities(values, theta), counts)
-            gain = np.where(block.form.valid(values), after - former + _ROUNDING * np.abs(former), -np.inf)
-            np.add.at(gains, groups[block.places[:, 0]], gain)
-        if (gains >= 0).all():
-            break
-        pace[~(gains >= 0)] /= 2
-    return np.where(gains[groups] >= 0, trial, vector)
+    with np.errstate(all="ignore"):
+        for _ in range(_MOST_HALVINGS):
+            trial, gains = vector + pace[groups] * step, np.zeros(len(pace))
+            for block, before, counts in evidence:
+                after = block.tables(trial[block.places], theta)
+                _add_gains(before, after, counts, block.form.valid(after.values), block.groups, gains)
+            if (gained := gains >= 0).all():
+                return trial
+            pace[~gained] /= 2
+    return np.where(gained[groups], trial, vector)
 
 
-def _objective(block: Block, values: np.ndarray, probability: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    return np.einsum("ikq,ikq->i", counts, np.log(probability)) + block.log_prior(values)
+@kernel
+def _add_gains(
+    before: Tables, after: Tables, counts: np.ndarray, valid: np.ndarray, groups: np.ndarray, out: np.ndarray
+) -> None:
+    for item in range(len(counts)):
+        former, latter = before.log_prior[item], after.log_prior[item]
+        for k in range(counts.shape[1]):
+            former += dot(counts[item, k], before.logs[item, k])
+            latter += dot(counts[item, k], after.logs[item, k])
+        out[groups[item]] += latter - former + _ROUNDING * abs(former) if valid[item] else -np.inf
 
 
-def _scoring_step(vector: np.ndarray, evidence: Sequence[Evidence], theta: np.ndarray) -> np.ndarray:
+def _scoring_step(size: int, evidence: Sequence[Evidence], theta: np.ndarray) -> np.ndarray:
     """Solve for the shared values through their Schur complement, then for each item's own."""
-    count = 1 + max(block.places[:, block.form.own :].max(initial=-1) for block, _, _ in evidence)
-    shared_system = np.column_stack([_RIDGE * np.eye(count), np.zeros(count)])
-    solutions = []
-    for block, probability, counts in evidence:
-        own = block.form.own
-        gradient, information = block.derivatives(vector[block.places], probability, counts, theta)
-        information = information * (1 + _RIDGE * np.eye(block.form.width)) + _RIDGE * np.eye(
-            block.form.width
-        )
-        system = np.concatenate([information, gradient[..., None]], axis=2)
-        solved = np.linalg.solve(system[:, :own, :own], system[:, :own, own:])
-        reduced = system[:, own:, own:].sum(axis=0) - np.einsum("isv,ivt->st", system[:, own:, :own], solved)
-        shared = block.places[0, own:]
-        shared_system[np.ix_(shared, np.append(shared, count))] += reduced
-        solutions.append(solved)
-    step = np.zeros(len(vector))
-    step[:count] = np.linalg.solve(shared_system[:, :-1], shared_system[:, -1])
-    for (block, _, _), solved in zip(evidence, solutions, strict=True):
-        places, shared = block.places[:, : block.form.own], block.places[0, block.form.own :]
-        step[places] = solved[..., -1] - np.einsum("ivs,s->iv", solved[..., :-1], step[shared])
+    count = max(block.shared_count for block, _, _ in evidence)
+    systems = [block.systems(tables, counts, theta) for block, tables, counts in evidence]
+    shared, step = _RIDGE * np.eye(count, count + 1), np.zeros(size)
+    for (block, _, _), of_items in zip(evidence, systems, strict=True):
+        _eliminate_own(of_items, block.places, block.form.own, shared)
+    solve(shared)
+    step[:count] = shared[:, -1]
+    for (block, _, _), of_items in zip(evidence, systems, strict=True):
+        _substitute(of_items, block.places, block.form.own, step)
     return step
+
+
+@kernel
+def _eliminate_own(systems: np.ndarray, places: np.ndarray, own: int, shared: np.ndarray) -> None:
+    """Add what is left of each item's equations to those of the `shared` values."""
+    for item, system in enumerate(systems):
+        for value in range(len(system)):
+            system[value, value] += _RIDGE * (1 + system[value, value])
+        eliminate(system, own)
+        for row in range(own, len(system)):
+            for column in range(own, len(system)):
+                shared[places[item, row], places[item, column]] += system[row, column]
+            shared[places[item, row], -1] += system[row, -1]
+
+
+@kernel
+def _substitute(systems: np.ndarray, places: np.ndarray, own: int, step: np.ndarray) -> None:
+    for item, system in enumerate(systems):
+        for row in range(own):
+            step[places[item, row]] = system[row, -1]
+            for column in range(own, len(system)):
+                step[places[item, row]] -= system[row, column] * step[places[item, column]]

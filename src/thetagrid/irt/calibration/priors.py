@@ -1,4 +1,4 @@
-"""Priors on the 3PL's lower asymptote."""
+"""Priors on the 3PL's lower asymptote, and on slopes."""
 
 import math
 import re
@@ -7,6 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from thetagrid.errors import InputError
+
+
+def normal_log_density(deviations: np.ndarray, sd: float) -> np.ndarray:
+    return -0.5 * (deviations / sd) ** 2 - math.log(sd * math.sqrt(2 * math.pi))
 
 
 @dataclass(frozen=True)
@@ -30,16 +34,16 @@ class LogitNormal:
     mean: float
     sd: float
 
-    def _standardised(self, c: np.ndarray) -> np.ndarray:
-        return (np.log(c / (1 - c)) - self.mean) / self.sd
+    def _deviations(self, c: np.ndarray) -> np.ndarray:
+        return np.log(c / (1 - c)) - self.mean
 
     def log_density(self, c: np.ndarray) -> np.ndarray:
-        return -0.5 * self._standardised(c) ** 2 - math.log(self.sd * math.sqrt(2 * math.pi))
+        return normal_log_density(self._deviations(c), self.sd)
 
     def gradient_and_curvature(self, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The curvature is Gauss-Newton's, which is never negative."""
         rate = 1 / (self.sd * c * (1 - c))
-        return -self._standardised(c) * rate, rate**2
+        return -self._deviations(c) / self.sd * rate, rate**2
 
 
 GuessingPrior = Beta | LogitNormal

@@ -4,7 +4,7 @@ import numpy as np
 
 from thetagrid.irt.calibration.blocks import Block
 from thetagrid.irt.calibration.coding import NO_KEY, right_or_wrong
-from thetagrid.irt.calibration.expectation import Logs, expect
+from thetagrid.irt.calibration.expectation import Likelihoods, expect
 
 _POLES = np.array([-1.0, 1.0])
 _MOST_ROUNDS = 50
@@ -35,7 +35,7 @@ def _reciprocal_averages(responses: np.ndarray, tallies: np.ndarray) -> np.ndarr
     faint = 0.1 / np.sqrt(tallies.sum() / len(responses) * len(tallies))
     scores = ranks
     for _ in range(_MOST_ROUNDS):
-        logs = Logs.of(np.log([0.5, 0.5]), faint * scores[..., None] * _POLES)
+        logs = Likelihoods.of(np.log([0.5, 0.5]), faint * scores[..., None] * _POLES)
         counts = expect(responses, logs, np.ones(len(responses))).counts
         former, scores = scores, _normalised(np.diff(counts)[..., 0] / (tallies + 1), tallies)
         if np.abs(scores - former).max() < 0.01:

@@ -8,12 +8,13 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from thetagrid.errors import ThetagridError
 from thetagrid.formats.banks.keys import key_categories
-from thetagrid.formats.limits import free_memory
+from thetagrid.formats.limits import BYTES_ALWAYS_FREE, free_memory
 from thetagrid.irt import linking
 from thetagrid.irt.bank import Bank
 from thetagrid.irt.calibration import priors
 from thetagrid.irt.calibration.coding import NO_KEY, Answers, recode
 from thetagrid.irt.calibration.fit import Fit, Method, calibrate
+from thetagrid.irt.calibration.forms import RASCH_FAMILY
 from thetagrid.irt.models import MISSING
 from thetagrid.simulation.examinees.simulated import POPULATIONS, Examinees
 from thetagrid.simulation.examinees.sources import AnyExaminees, ReplayedExaminees
@@ -22,7 +23,7 @@ from thetagrid.simulation.settings import Number, Proportion, SettingError, Sett
 
 _NEAREST_MODEL = {"4PL": "3PL", "OGIVE": "GRM"}
 _MOST_ANSWERS = 1_000_000_000
-_BYTES_ALWAYS_FREE = 3e7  # asking takes longer than a small calibration can spare
+_DECIMALS_IN_A_TIE = 8
 
 Model = Literal["nrm", "1pl", "2pl", "3pl", "grm", "gpcm", "pcm", "rsm"]
 
@@ -70,6 +71,10 @@ class Calibration(Settings):
     def models(self, truth: Bank) -> list[str]:
         return [self.model.upper() if self.model else _NEAREST_MODEL.get(own, own) for own in truth.models]
 
+    def can_tie(self, truth: Bank) -> bool:
+        """Rasch items with equal scores have equal estimates, but for last digits that must decide nothing."""
+        return not set(self.models(truth)).isdisjoint(RASCH_FAMILY)
+
     def keys(self, truth: Bank) -> np.ndarray:
         keys = key_categories(truth)
         if self.key == "steepest":
@@ -97,7 +102,7 @@ class Calibration(Settings):
 
     def require_memory(self, truth: Bank, people: int) -> None:
         needed = self.bytes_to_fit(truth, people)
-        if needed > _BYTES_ALWAYS_FREE and needed > (free := free_memory()):
+        if needed > BYTES_ALWAYS_FREE and needed > (free := free_memory()):
             raise SettingError(
                 "calibration",
                 f"{people:,} people and {len(truth):,} items need about {needed / 1e6:,.0f} MB of memory, "
@@ -128,6 +133,8 @@ class Calibration(Settings):
         if "key" in labels:
             labels["key"] = tuple("" if key == NO_KEY else str(key) for key in right.tolist())
         bank = replace(linking.rescaled(bank, link), labels=labels)
+        if self.can_tie(truth):
+            bank = replace(bank, parameters=bank.parameters.round(_DECIMALS_IN_A_TIE))
         return ItemPool(bank, kept.truth._replace(scored_as=scored_as)), fit.rows
 
     def _link(
