@@ -72,7 +72,7 @@ class Calibration(Settings):
         return [self.model.upper() if self.model else _NEAREST_MODEL.get(own, own) for own in truth.models]
 
     def can_tie(self, truth: Bank) -> bool:
-        """Rasch items with equal scores have equal estimates, but for last digits that must decide nothing."""
+        """Rasch items with equal scores have equal estimates, but for last digits that must not count."""
         return not set(self.models(truth)).isdisjoint(RASCH_FAMILY)
 
     def keys(self, truth: Bank) -> np.ndarray:
