@@ -131,6 +131,13 @@ def test_an_item_unrelated_to_the_others_has_no_difficulty(fit):
     assert found.status == ["estimated"] * 20 + ["flat"]
 
 
+def test_a_miskeyed_3pl_item_diverges_whatever_the_order_of_the_people(fit, draw):
+    choices = draw(random_bank(2, 15, ["3PL"]), normal(800))
+    choices[:, 0] = (choices[:, 0] == 0) & (np.arange(800) % 3 == 0)  # one of three wrong options
+    for turn in range(12):
+        assert fit(np.roll(choices, turn, axis=0), "3PL").status[0] == "diverged"
+
+
 def test_a_long_sharp_test_gets_a_finer_grid(fit, draw):
     truth = random_bank(3, 120, ["GRM"], slope=2.5, spread=0.8)
     choices = draw(truth, normal(600))

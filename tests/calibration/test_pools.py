@@ -293,3 +293,18 @@ def test_rounding_does_not_choose_between_rasch_items_with_equal_scores(model, m
     monkeypatch.setattr("thetagrid.irt.calibration.expectation._LEAST_LOG_PRODUCT", 0)
     np.testing.assert_array_equal(results(), usual)
     assert not load_experiment(document | {"calibration": {"model": "gpcm"}}).condition(0).test.fixes
+
+
+def test_only_a_miskeyed_bank_is_touched_by_the_fix_for_miskeyed_items():
+    def fixes(bank, model):
+        return (
+            load_experiment(study(bank={"file": bank}, calibration={"model": model})).condition(0).test.fixes
+        )
+
+    table = bank_table(KEYED)
+    table.loc[0, "key"] = "A" if table.loc[0, "key"] != "A" else "B"
+    assert (fixes(table, "3pl"), fixes(table, "nrm"), fixes(KEYED, "3pl")) == (
+        {"miskeyed items"},
+        set(),
+        set(),
+    )

@@ -69,13 +69,10 @@ class PreparedCondition:
     def fixes(self) -> frozenset[str]:
         """The fixes that changed this condition's numbers. Cells computed with another set are stale."""
         used_up = may_use_up_responses(self.population, self.longest)
-        calibration = self.design.calibration
-        applies = {
-            "used-up responses": used_up,
-            "bank-population": self.takes_bank_population,
-            "tied estimates": calibration and calibration.can_tie(self.design.bank.draw(self.context, 1)),
-        }
+        applies = {"used-up responses": used_up, "bank-population": self.takes_bank_population}
         fixes = self.design.fixes(self.context) | {name for name in applies if applies[name]}
+        if calibration := self.design.calibration:
+            fixes |= calibration.fixes_with(self.design.bank.draw(self.context, 1))
         if isinstance(examinees := self.design.examinees, ReplayedExaminees):
             fixes |= examinees.fixes_with(self.context, self.pools.outline)
         return frozenset(fixes)

@@ -173,6 +173,13 @@ class Problem:
         return all(block.form.valid(vector[block.places]).all() for block in self.blocks)
 
 
+def _stranded(evidence: Evidence) -> np.ndarray:
+    """Runaways that came to rest beyond the nodes, where nothing moves them. A miskeyed 3PL item can."""
+    block, tables, _ = evidence
+    is_level = np.ptp(tables.probability, axis=2).max(axis=1) < _TOLERANCE
+    return block.rows[is_level & (block.form.sharpest_step(tables.values) > 1) & bool(block.form.own)]
+
+
 class Solution(NamedTuple):
     vector: np.ndarray
     last: Cycle  # the one that began with `vector`
@@ -191,6 +198,8 @@ def solve(problem: Problem, vector: np.ndarray, max_cycles: int) -> Solution:
         change = np.abs(last.improved - vector)
         settled = change.max() < _TOLERANCE
         failed, cause = problem.runaways(last.improved), Status.DIVERGED
+        if settled:
+            failed = np.concatenate([failed, *map(_stranded, last.evidence)])
         if not len(failed):
             # A slope may pass through 0 on its way, so until the end only an exact collapse counts.
             failed, cause = problem.flat(last.improved, _FARTHEST if settled else 1e15), Status.FLAT

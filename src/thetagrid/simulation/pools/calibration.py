@@ -18,7 +18,7 @@ from thetagrid.irt.calibration.forms import RASCH_FAMILY
 from thetagrid.irt.models import MISSING
 from thetagrid.simulation.examinees.simulated import POPULATIONS, Examinees
 from thetagrid.simulation.examinees.sources import AnyExaminees, ReplayedExaminees
-from thetagrid.simulation.responses.truth import ItemPool
+from thetagrid.simulation.responses.truth import ItemPool, end_categories
 from thetagrid.simulation.settings import Number, Proportion, SettingError, Settings
 
 _NEAREST_MODEL = {"4PL": "3PL", "OGIVE": "GRM"}
@@ -71,9 +71,18 @@ class Calibration(Settings):
     def models(self, truth: Bank) -> list[str]:
         return [self.model.upper() if self.model else _NEAREST_MODEL.get(own, own) for own in truth.models]
 
-    def can_tie(self, truth: Bank) -> bool:
+    def _can_tie(self, truth: Bank) -> bool:
         """Rasch items with equal scores have equal estimates, but for last digits that must not count."""
         return not set(self.models(truth)).isdisjoint(RASCH_FAMILY)
+
+    def fixes_with(self, truth: Bank) -> set[str]:
+        keys = self.keys(truth)
+        is_miskeyed = np.where(keys == NO_KEY, 1, keys) != end_categories(truth.items)[1]
+        applies = {
+            "tied estimates": self._can_tie(truth),
+            "miskeyed items": (is_miskeyed & (np.array(self.models(truth)) == "3PL")).any(),
+        }
+        return {name for name in applies if applies[name]}
 
     def keys(self, truth: Bank) -> np.ndarray:
         keys = key_categories(truth)
@@ -133,7 +142,7 @@ class Calibration(Settings):
         if "key" in labels:
             labels["key"] = tuple("" if key == NO_KEY else str(key) for key in right.tolist())
         bank = replace(linking.rescaled(bank, link), labels=labels)
-        if self.can_tie(truth):
+        if self._can_tie(truth):
             bank = replace(bank, parameters=bank.parameters.round(_DECIMALS_IN_A_TIE))
         return ItemPool(bank, kept.truth._replace(scored_as=scored_as)), fit.rows
 
