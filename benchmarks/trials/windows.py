@@ -26,6 +26,14 @@ BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
 __declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size)
 { return SystemFunction036(data, size); }
 """
+# Wine 8 has no CopyFile2, which `shutil` can do without, and its completion ports can lose a wake-up.
+_SITE = """
+import _winapi
+from asyncio import windows_events
+
+del _winapi.CopyFile2
+windows_events._DefaultEventLoopPolicy._loop_factory = windows_events.SelectorEventLoop
+"""
 
 
 def _install(python):
@@ -36,8 +44,7 @@ def _install(python):
         (python / "DLLs/_wmi.pyd").unlink()  # Wine aborts when `platform` asks WMI
         build = ["x86_64-w64-mingw32-gcc", "-shared", "-o", python / "bcryptprimitives.dll", "-xc", "-"]
         subprocess.run([*build, "-ladvapi32"], input=_PROCESS_PRNG, text=True, check=True)
-    # Wine 8 lacks this too, and `shutil` can do without it.
-    (python / "Lib/sitecustomize.py").write_text("import _winapi\n\ndel _winapi.CopyFile2\n")
+    (python / "Lib/sitecustomize.py").write_text(_SITE)
     install = [
         "uv",
         "pip",

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import signal
 import subprocess
 import sys
@@ -27,6 +26,7 @@ bank = { generator = "random", items = 40 }
 examinees.n = 50
 factors.items = { sets = "stopping.max_items", levels = [4, 8] }
 """
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs process groups or a pseudo-terminal")
 
 
 @pytest.fixture
@@ -111,6 +111,7 @@ def test_the_local_cluster_is_private_outlives_a_worker_and_dies_with_its_driver
     finish(study)
 
 
+@posix_only
 @pytest.mark.parametrize(
     ("number", "moment", "options"),
     [
@@ -169,7 +170,7 @@ def test_a_script_needs_no_main_guard(study):
 
 def test_joining_by_file_with_tls_waits_for_workers_and_survives_the_schedulers_death(study):
     write_credentials("keys.pem")
-    assert Path("keys.pem").stat().st_mode & 0o077 == 0
+    assert os.name != "posix" or Path("keys.pem").stat().st_mode & 0o077 == 0
     joining = ["--scheduler-file", "at.json", "--tls-ca-file", "keys.pem", "--tls-cert", "keys.pem"]
     dask = [sys.executable, "-m", "dask"]
     private = [*joining, "--host", "127.0.0.1", "--protocol", "tls", "--no-dashboard"]
@@ -214,8 +215,9 @@ def test_a_worker_that_stays_paused_is_restarted(study, monkeypatch, caplog):
     assert_same_results("s.zarr", "whole.zarr")
 
 
+@posix_only
 def test_a_terminal_gets_a_bar_with_the_rate_and_the_time_left(study):
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     shown = b""
     with started(*THETAGRID, "run", study, stderr=terminal):
         os.close(terminal)
