@@ -10,8 +10,9 @@ study1: $(VENV)/.installed
 	$(BIN)/thetagrid run experiments/de-ayala-study1.toml --store $(STUDY1)
 	$(BIN)/thetagrid compare $(STUDY1) --table 3 --table findings
 
+# The tests already fill every core, so BLAS's threads would only spin.
 test: $(VENV)/.installed-test
-	$(BIN)/python -m pytest -q -n auto
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --dist worksteal
 
 # With the oldest release of each dependency that pyproject.toml allows. PYTHON should be the oldest too.
 test-lowest: $(VENV)/.installed-lowest

@@ -1,3 +1,4 @@
+import gc
 import os
 from dataclasses import dataclass
 from io import StringIO
@@ -17,6 +18,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(100_000)  # or numba's compiler has the collector visit the libraries' objects over and over
 
 
 @dataclass

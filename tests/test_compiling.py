@@ -101,11 +101,8 @@ def test_a_later_run_loads_neither_the_compiler_nor_the_libraries_for_tables(tmp
         "atexit.register(lambda: print(*sys.modules));"
         "main(['run', 's.toml', '--store', sys.argv[1]])"
     )
-    env = os.environ | {"THETAGRID_CACHE": str(tmp_path / "cache")}
     first, later = (
-        subprocess.run(
-            [sys.executable, "-c", script, store], cwd=tmp_path, env=env, capture_output=True, text=True
-        )
+        subprocess.run([sys.executable, "-c", script, store], cwd=tmp_path, capture_output=True, text=True)
         for store in ("first.zarr", "later.zarr")
     )
     assert first.returncode == later.returncode == 0

@@ -138,7 +138,7 @@ def test_long_and_informative_tests_stay_accurate(seed, stopping, slope):
     steps = thetagrid.trace(
         small_experiment(bank={"file": bank}, examinees={"n": 6, "sd": 3}, stopping=stopping)
     )
-    exact = eap(bank, as_responses(steps, bank), even_grid(NormalPrior(), -14, 14, 4001))
+    exact = eap(bank, as_responses(steps, bank), even_grid(NormalPrior(), -14, 14, 1601))
     np.testing.assert_allclose(steps.groupby("person").last()[["theta", "se"]].T, exact, atol=1e-3)
 
 

@@ -78,9 +78,7 @@ def test_empirical_reliability_of_eap_is_true_where_the_prior_is():
     assert (cell["method2"] == cell["method2_examinees"]).all()
 
 
-def test_adapting_more_often_measures_better():
-    document = bundled("cat-mst-linear")
-    cat, mst, linear = (
-        simulate(document, range(1, 6), design=name)["rmse"].mean() for name in ("cat", "mst", "linear")
-    )
+def test_adapting_more_often_measures_better(tmp_path):
+    results = thetagrid.run(EXPERIMENTS / "cat-mst-linear.toml", tmp_path / "s.zarr", replications=5)
+    cat, mst, linear = results["rmse"].sel(design=["cat", "mst", "linear"]).mean("replication").values
     assert cat < mst < linear
