@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 from thetagrid.errors import InputError, on_command_line, option
 
 _fixes: ContextVar[set[str] | None] = ContextVar("fixes", default=None)  # set while an experiment reads
-_quiet = ContextVar("quiet", default=False)
+_accepted = ContextVar("accepted", default=False)
 
 
 class Stated(TypedDict, total=False):
@@ -89,10 +89,10 @@ def _word(text: str) -> str:
 
 
 @contextmanager
-def for_experiment(quiet: bool) -> Iterator[set[str]]:
+def for_experiment(accepted: bool) -> Iterator[set[str]]:
     """Messages name an experiment's keys, and the fixes that bear on what is read gather in a set."""
     fixes: set[str] = set()
-    tokens: list[Token] = [_fixes.set(fixes), on_command_line.set(False), _quiet.set(quiet)]
+    tokens: list[Token] = [_fixes.set(fixes), on_command_line.set(False), _accepted.set(accepted)]
     try:
         yield fixes
     finally:
@@ -108,9 +108,9 @@ def note_fix(name: str, applies: bool = True) -> None:
 
 def was_accepted() -> bool:
     """Whether the file has been read before, perhaps into a store by a release that refused less."""
-    return _quiet.get()
+    return _accepted.get()
 
 
 def tell(message: str, is_warning: bool = False) -> None:
-    if not _quiet.get():
+    if not was_accepted():
         logging.getLogger("thetagrid").log(logging.WARNING if is_warning else logging.INFO, message)

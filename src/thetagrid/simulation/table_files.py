@@ -41,7 +41,7 @@ def read_once[Value](context: Context, key: Hashable, read: Callable[[], Value])
     """What `read` gives, and the fixes that bear on it. Workers and stores make no comment."""
 
     def with_fixes() -> tuple[Value, set[str]]:
-        with for_experiment(quiet=context.is_from_store or key in context.inputs.described) as fixes:
+        with for_experiment(accepted=context.is_from_store or key in context.inputs.described) as fixes:
             found = read()
         context.inputs.described.add(key)
         return found, fixes
