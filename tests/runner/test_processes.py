@@ -154,7 +154,7 @@ def test_a_cell_that_kills_its_worker_fails_alone(study):
     assert thetagrid.status("s.zarr").iloc[0].tolist() == [150, 149, 0, 1]
     ((items, replication, error),) = thetagrid.status("s.zarr", failed=True).to_numpy()
     assert (items, replication) == (8, 70)
-    assert "killed its worker, with signal 9" in error
+    assert "killed its worker, with " + ("signal 9" if os.name == "posix" else "exit code") in error
     Path(study).write_text(STUDY)
     finish(study)
 

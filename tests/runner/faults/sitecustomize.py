@@ -5,10 +5,11 @@ It is JSON: {"crash": [replications], "sleep": seconds for every cell}.
 
 import json
 import os
-import signal
 import time
 
 if os.environ.get("TEST_FAULTS"):
+    import psutil
+
     from thetagrid.condition.simulator import Simulator
 
     faults, simulate = json.loads(os.environ["TEST_FAULTS"]), Simulator.simulate
@@ -16,7 +17,7 @@ if os.environ.get("TEST_FAULTS"):
     def with_faults(self, replications):
         time.sleep(faults.get("sleep", 0) * len(replications))
         if set(replications) & set(faults.get("crash", ())):
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return simulate(self, replications)
 
     Simulator.simulate = with_faults
