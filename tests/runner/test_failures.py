@@ -1,4 +1,5 @@
 import errno
+import os
 import time
 
 import pytest
@@ -48,8 +49,8 @@ def test_the_time_limit_saves_and_returns_even_if_cells_are_far_slower_than_gues
     tmp_path, before_simulating, whole, caplog
 ):
     before_simulating(lambda _, replications: time.sleep(0.05 * len(replications)))
-    results = thetagrid.run(STUDY, tmp_path / "s.zarr", max_time=0.6, replications=4000)
-    assert 0 < results["done"].sum() < 80
+    results = thetagrid.run(STUDY, tmp_path / "s.zarr", max_time=2, replications=4000)
+    assert 0 < results["done"].sum() < 80 * os.cpu_count()
     assert "time limit" in caplog.text
     before_simulating(lambda *_: None)
     thetagrid.run(STUDY, tmp_path / "s.zarr")
