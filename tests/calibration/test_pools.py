@@ -289,8 +289,8 @@ def test_rounding_does_not_choose_between_rasch_items_with_equal_scores(model, m
         return test.simulator().simulate(range(1, 9))["exposure"]
 
     usual = results()
-    monkeypatch.setattr("thetagrid.irt.calibration.bundles._MOST_PATTERNS", 1)  # sums in another order
-    monkeypatch.setattr("thetagrid.irt.calibration.expectation._LEAST_LOG_PRODUCT", 0)
+    monkeypatch.setattr("thetagrid.irt.calibration.em.bundles._MOST_PATTERNS", 1)  # sums in another order
+    monkeypatch.setattr("thetagrid.irt.calibration.em.expectation._LEAST_LOG_PRODUCT", 0)
     np.testing.assert_array_equal(results(), usual)
     assert not load_experiment(document | {"calibration": {"model": "gpcm"}}).condition(0).test.fixes
 

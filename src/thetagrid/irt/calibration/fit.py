@@ -21,9 +21,9 @@ from thetagrid.irt.calibration.coding import (
     tally,
     tie_rare_options,
 )
-from thetagrid.irt.calibration.em import Problem, Solution, solve
+from thetagrid.irt.calibration.em.cycles import Problem, Solution, solve
+from thetagrid.irt.calibration.em.maximisation import Evidence
 from thetagrid.irt.calibration.forms import RASCH_FAMILY, Anchored, Kind
-from thetagrid.irt.calibration.maximisation import Evidence
 from thetagrid.irt.calibration.start import starting_values
 from thetagrid.irt.calibration.uncertainty import covariances
 from thetagrid.irt.linking import Link, rescaled

@@ -11,9 +11,9 @@ import numpy as np
 
 from thetagrid.compiled import kernel, unsigned
 from thetagrid.compiled.simd import WIDTH, aligned_zeros, at_least, load, multiply_add, splat, store, where
-from thetagrid.irt.calibration.em import Problem
-from thetagrid.irt.calibration.expectation import Likelihoods, posterior_window
-from thetagrid.irt.calibration.maximisation import Evidence
+from thetagrid.irt.calibration.em.cycles import Problem
+from thetagrid.irt.calibration.em.expectation import Likelihoods, posterior_window
+from thetagrid.irt.calibration.em.maximisation import Evidence
 
 _HIGHEST_DEGREE = 12
 _AT_ONCE = 4  # degrees
@@ -131,6 +131,7 @@ class PersonScores:
         """By person and value, for degree 1, 2, ... until no value's mean square is above `negligible`.
 
         That of degree 0, which comes first if asked for, is the score of the marginal likelihood.
+        Later terms overwrite earlier ones.
         """
         problem, theta = self._problem, self._problem.nodes
         answers = problem.responses[people].take(self._item, axis=1).astype(np.float32)

@@ -4,7 +4,7 @@ import numpy as np
 
 from thetagrid.irt.calibration.blocks import Block
 from thetagrid.irt.calibration.coding import NO_KEY, right_or_wrong
-from thetagrid.irt.calibration.expectation import Likelihoods, expect
+from thetagrid.irt.calibration.em.expectation import Likelihoods, expect
 
 _POLES = np.array([-1.0, 1.0])
 _MOST_ROUNDS = 50

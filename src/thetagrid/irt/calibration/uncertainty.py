@@ -12,8 +12,8 @@ from threadpoolctl import ThreadpoolController
 lazy from scipy import sparse
 
 from thetagrid.irt.calibration.blocks import Block
-from thetagrid.irt.calibration.em import Problem
-from thetagrid.irt.calibration.maximisation import Evidence
+from thetagrid.irt.calibration.em.cycles import Problem
+from thetagrid.irt.calibration.em.maximisation import Evidence
 from thetagrid.irt.calibration.person_scores import PersonScores
 from thetagrid.irt.linking import Link, rescaled_parameters
 from thetagrid.irt.models import MISSING

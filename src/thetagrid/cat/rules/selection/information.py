@@ -8,19 +8,17 @@ import numpy as np
 from thetagrid.cat.engine.batch import NO_ITEM, STEP, Batch, active, choosing, latest, ruled_out
 from thetagrid.cat.engine.builder import ANY_GROUP, Groups, Promise, TestBuilder, TestSpec
 from thetagrid.cat.rules.selection.criterion import Selection
-from thetagrid.cat.shortcuts.ranking import (
-    WINDOW,
-    Ranking,
+from thetagrid.cat.shortcuts.ranked_search import (
     clear_runner_up,
     contenders,
     locate,
     marks_serve,
-    rank,
     settle,
     value_of,
     window_by_marks,
     window_by_walking,
 )
+from thetagrid.cat.shortcuts.ranking import WINDOW, Ranking, rank
 from thetagrid.compiled import inline, unsigned
 from thetagrid.compiled.steps import Step
 from thetagrid.irt.all_information import ByFamily, all_information, by_family

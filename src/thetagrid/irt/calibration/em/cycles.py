@@ -15,12 +15,12 @@ import numpy as np
 from thetagrid.irt import curves
 from thetagrid.irt.calibration import latent
 from thetagrid.irt.calibration.blocks import Block, Tables
-from thetagrid.irt.calibration.bundles import Bundles
 from thetagrid.irt.calibration.coding import Status
-from thetagrid.irt.calibration.expectation import Likelihoods, expect
+from thetagrid.irt.calibration.em.bundles import Bundles
+from thetagrid.irt.calibration.em.expectation import Likelihoods, expect
+from thetagrid.irt.calibration.em.maximisation import Evidence, maximise
+from thetagrid.irt.calibration.em.mixing import Mixer
 from thetagrid.irt.calibration.forms import Form
-from thetagrid.irt.calibration.maximisation import Evidence, maximise
-from thetagrid.irt.calibration.mixing import Mixer
 from thetagrid.irt.models import MISSING
 
 _TOLERANCE = 1e-6

@@ -1,0 +1,1 @@
+"""The EM algorithm: its two steps, and what speeds them up."""
