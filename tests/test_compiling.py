@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import numba
 import numpy as np
 import pytest
 
@@ -108,3 +109,15 @@ def test_a_later_run_loads_neither_the_compiler_nor_the_libraries_for_tables(tmp
     assert first.returncode == later.returncode == 0
     unneeded = {"numba.np.arraymath", "pandas", "xarray", "distributed", "scipy.optimize", "scipy.sparse"}
     assert not unneeded.intersection(later.stdout.split())
+
+
+def test_a_part_gets_no_machine_code_of_its_own():
+    @inline
+    def thrice(value):
+        return 3 * value
+
+    compiled = numba.njit(lambda value: thrice(value))
+    assert compiled(2) == 6
+    (library,) = compiled.overloads[(numba.int64,)].library._linking_libraries[:1]
+    (name,) = (each.name for each in library.get_defined_functions())
+    assert "thrice" in name and not library.get_pointer_to_function(name)

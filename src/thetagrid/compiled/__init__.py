@@ -14,7 +14,7 @@ import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 
-from thetagrid.compiled.internals import NO_REFERENCE_COUNTING, keep_on_disk
+from thetagrid.compiled.internals import NO_REFERENCE_COUNTING, PartCompiler, keep_on_disk
 
 OPTIONS = {**NO_REFERENCE_COUNTING, "error_model": "numpy", "no_cfunc_wrapper": True}
 # An index of this type is spared numba's check for negative ones.
@@ -46,7 +46,7 @@ def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> 
 
 def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a kernel. Called from Python, it is plain Python."""
-    return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))
+    return cast(Function, register_jitable(forceinline=True, pipeline_class=PartCompiler, **OPTIONS)(function))
 
 
 def always_inline[Function: Callable[..., Any]](function: Function) -> Function:

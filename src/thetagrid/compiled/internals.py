@@ -10,8 +10,10 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import binding as llvm
 from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 from numba.mviewbuf import memoryview_get_buffer
@@ -47,6 +49,27 @@ class _DiskCache(NullCache):
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if not compiled.library.has_dynamic_globals:  # as has a user's function with a very large array
             cache.save(self._name(signature, compiled.target_context), dumps(compiled._reduce()))
+
+
+class _PartLibrary(JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        # The engine gets no code, only the globals in which numba goes on to store a pointer.
+        names = (each.name for each in self._final_module.global_variables if "NumbaEnv" in each.name)
+        stand_in = "".join(f'@"{name}" = common global ptr null\n' for name in names)
+        self._codegen._add_module(llvm.parse_assembly(stand_in))
+        self._codegen._engine.finalize_object()
+        self._finalized = True
+
+
+class PartCompiler(Compiler):
+    """For a function that is only ever inlined. numba would first optimise it and make machine code of it."""
+
+    def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
+        super().__init__(typing, target, _PartLibrary(target.codegen(), "part"), *others)
 
 
 def keep_on_disk(dispatcher: Any) -> Any:
