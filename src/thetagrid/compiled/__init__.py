@@ -46,7 +46,9 @@ def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> 
 
 def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a kernel. Called from Python, it is plain Python."""
-    return cast(Function, register_jitable(forceinline=True, pipeline_class=PartCompiler, **OPTIONS)(function))
+    return cast(
+        Function, register_jitable(forceinline=True, pipeline_class=PartCompiler, **OPTIONS)(function)
+    )
 
 
 def always_inline[Function: Callable[..., Any]](function: Function) -> Function:

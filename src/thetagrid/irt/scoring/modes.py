@@ -40,8 +40,8 @@ _TOLERANCE = 1e-6  # of a step, in nodes; the secant method then leaves a far sm
 _TIE = 1e-5  # of two peaks whose heights differ by less, the one at the lower θ wins
 _LEAST_INFORMATION = 1e-300
 _VALUES_AT_ONCE = 1_000_000
-# Rows of a person's running sums over the nodes. Only the WLE has the last two.
-_SCORE, _INFORMATION, _WARM, _WEIGHTED_SCORE = range(4)
+# Rows of a person's running sums over the nodes. Only the WLE has the last.
+_SCORE, _INFORMATION, _WARM = range(3)
 
 # Barycentric interpolation: the nodes about an interval from 0 to 1, and their weights.
 _NEIGHBOURS = np.arange(1.0 - WIDTH, 1.0 + WIDTH)
@@ -98,7 +98,7 @@ def objective(bank: Bank, estimator: str, prior: Prior, low: float = -4.0, high:
         if weighted:  # J = Σ P′P″/P
             information[:, 1, part] = (probability * score * (score**2 + score_slope)).sum(axis=1)
 
-    before = np.zeros((4 if weighted else 2, len(nodes)))
+    before = np.zeros((2 + weighted, len(nodes)))
     before[_SCORE], before[_INFORMATION] = prior_score, prior_precision
     if rate is not None:  # the gradient is taken along the nodes
         scores *= rate
@@ -156,22 +156,29 @@ def _gradient(sums: np.ndarray, place: float) -> float:
 
 
 @inline
-def _gradient_at_nodes(sums: np.ndarray) -> int:
-    """The row of `sums` that holds it."""
-    if len(sums) <= _WARM:
-        return _SCORE
-    for start in range(0, sums.shape[1], WIDTH):
-        information = maximum(load(sums[_INFORMATION], start), splat(_LEAST_INFORMATION))
-        correction = load(sums[_WARM], start) / (information + information)
-        store(sums[_WEIGHTED_SCORE], start, load(sums[_SCORE], start) + correction)
-    return _WEIGHTED_SCORE
+def _gradient_at_node(sums: np.ndarray, node: int) -> float:
+    gradient = sums[_SCORE, node]
+    if len(sums) > _WARM:
+        gradient += sums[_WARM, node] / (2 * max(sums[_INFORMATION, node], _LEAST_INFORMATION))
+    return gradient
 
 
 @inline
-def _root(sums: np.ndarray, gradients: np.ndarray, node: int) -> float:
+def _falling(sums: np.ndarray, start: int) -> np.uint64:
+    """A bit for each of a vector's nodes where the gradient is not above 0. Its sign needs no division."""
+    gradient = load(sums[_SCORE], start)
+    if len(sums) > _WARM:
+        information = maximum(load(sums[_INFORMATION], start), splat(_LEAST_INFORMATION))
+        gradient = gradient * (information + information) + load(sums[_WARM], start)
+    return at_least(splat(0.0), gradient)
+
+
+@inline
+def _root(sums: np.ndarray, node: int) -> float:
     """The place of the peak before a node, by the secant method, bisecting when that strays or stalls."""
     low, high = node - 1.0, node + 0.0
-    former, former_gradient, place, gradient = low, gradients[node - 1], high, gradients[node]
+    former, former_gradient = low, _gradient_at_node(sums, node - 1)
+    place, gradient = high, _gradient_at_node(sums, node)
     longest = 4.0
     while True:
         step = gradient * (former - place) / (gradient - former_gradient)
@@ -185,13 +192,13 @@ def _root(sums: np.ndarray, gradients: np.ndarray, node: int) -> float:
 
 
 @inline
-def _is_higher(sums: np.ndarray, gradients: np.ndarray, start: float, end: float) -> bool:
+def _is_higher(sums: np.ndarray, start: float, end: float) -> bool:
     """Whether the objective is higher at `end`. The WLE has only a gradient, so integrate that."""
     rise = doubt = 0.0
     for node in range(int(start), int(end) + 1):
-        rise += gradients[node]
-        doubt += abs(gradients[node + 1] - gradients[node])
-    if abs(rise) > doubt + abs(gradients[int(start)]) + abs(gradients[int(end)]):
+        rise += _gradient_at_node(sums, node)
+        doubt += abs(_gradient_at_node(sums, node + 1) - _gradient_at_node(sums, node))
+    if abs(rise) > doubt + abs(_gradient_at_node(sums, int(start))) + abs(_gradient_at_node(sums, int(end))):
         return rise > 0.0
     panels, rise = int(end - start) + 1, 0.0
     for point in range(2 * panels):  # two-point Gauss-Legendre
@@ -203,17 +210,17 @@ def _is_higher(sums: np.ndarray, gradients: np.ndarray, start: float, end: float
 @inline
 def maximise(goal: Objective, sums: np.ndarray) -> tuple[float, float]:
     """θ and SE, once `sums` has been cleared and has taken in the responses."""
-    gradients, end = sums[_gradient_at_nodes(sums)], sums.shape[1] - WIDTH
+    end = sums.shape[1] - WIDTH
     best, whole, one = math.nan, np.uint64(2**WIDTH - 1), np.uint64(1)
     rose = one  # as if rising below the range, and falling above it
     for start in range(WIDTH, end + 1, WIDTH):
-        falling = at_least(splat(0.0), load(gradients, start)) if start < end else whole
+        falling = _falling(sums, start) if start < end else whole
         rising = falling ^ whole
         turns, rose = (rising << one | rose) & falling, rising >> np.uint64(WIDTH - 1)
         while turns:
             node, turns = start + unsigned(lowest_bit(turns)), turns & (turns - one)
-            place = _root(sums, gradients, node) if WIDTH < node < end else min(node, end - 1) + 0.0
-            if math.isnan(best) or _is_higher(sums, gradients, best, place):
+            place = _root(sums, node) if WIDTH < node < end else min(node, end - 1) + 0.0
+            if math.isnan(best) or _is_higher(sums, best, place):
                 best = place
     theta = goal.low + goal.spacing * (best - WIDTH) if best < end - 1 else goal.high
     if len(goal.uneven_nodes) and WIDTH < best < end - 1:
