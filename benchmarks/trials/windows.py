@@ -26,7 +26,7 @@ BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
 __declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size)
 { return SystemFunction036(data, size); }
 """
-# Wine 8 has no CopyFile2, which `shutil` can do without, and its completion ports can lose a wake-up.
+# Wine 8 has no CopyFile2, which `shutil` can do without, and asyncio's default loop can hang in it.
 _SITE = """
 import _winapi
 from asyncio import windows_events

@@ -1,5 +1,4 @@
 import errno
-import os
 import time
 
 import pytest
@@ -48,9 +47,9 @@ def test_a_cell_that_raises_is_listed_and_retried(tmp_path, cli, before_simulati
 def test_the_time_limit_saves_and_returns_even_if_cells_are_far_slower_than_guessed(
     tmp_path, before_simulating, whole, caplog
 ):
-    before_simulating(lambda _, replications: time.sleep(0.05 * len(replications)))
+    before_simulating(lambda _, replications: time.sleep(0.16 * len(replications)))
     results = thetagrid.run(STUDY, tmp_path / "s.zarr", max_time=2, replications=4000)
-    assert 0 < results["done"].sum() < 80 * os.cpu_count()
+    assert 0 < results["done"].sum() < 80
     assert "time limit" in caplog.text
     before_simulating(lambda *_: None)
     thetagrid.run(STUDY, tmp_path / "s.zarr")

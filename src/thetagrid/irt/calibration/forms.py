@@ -176,9 +176,8 @@ class Guessing(Form):
         return np.column_stack([_FLATTENING * np.log((right - c) / wrong), c, np.ones_like(c)])
 
     def parameters(self, values: np.ndarray) -> np.ndarray:
-        parameters = np.ones((len(values), 4))
-        parameters[:, 0], parameters[:, 2] = values[:, 2], values[:, 1]
-        parameters[:, 1] = -values[:, 0] / values[:, 2]
+        (intercept, c, a), parameters = values.T, np.ones((len(values), 4))
+        parameters[:, 0], parameters[:, 1], parameters[:, 2] = a, -intercept / a, c
         return parameters
 
     def scores(self, values: np.ndarray, probability: np.ndarray, theta: np.ndarray) -> np.ndarray:

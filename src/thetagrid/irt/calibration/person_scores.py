@@ -14,6 +14,7 @@ from thetagrid.compiled.simd import WIDTH, aligned_zeros, at_least, load, multip
 from thetagrid.irt.calibration.em.cycles import Problem
 from thetagrid.irt.calibration.em.expectation import Likelihoods, posterior_window
 from thetagrid.irt.calibration.em.maximisation import Evidence
+from thetagrid.irt.calibration.latent import Density
 
 _HIGHEST_DEGREE = 12
 _AT_ONCE = 4  # degrees
@@ -108,9 +109,11 @@ def _project(
 class PersonScores:
     """A value that items share has a further column for each of them, until those are added up."""
 
-    def __init__(self, problem: Problem, vector: np.ndarray, evidence: list[Evidence]) -> None:
-        theta, density = problem.nodes, problem.density(vector)
-        self._problem, self._size = problem, len(vector)
+    def __init__(
+        self, problem: Problem, evidence: list[Evidence], density: Density, shape_scores: np.ndarray
+    ) -> None:
+        theta = problem.nodes
+        self._problem, self._size = problem, problem.shape_start + len(shape_scores)
         self._likelihoods = problem.likelihoods([tables for _, tables, _ in evidence], density)
         places = np.concatenate([block.places[:, block.form.own :].ravel() for block in problem.blocks])
         self._sharing = np.eye(places.max(initial=-1) + 1, dtype=np.float32)[places]  # by further column
@@ -124,7 +127,7 @@ class PersonScores:
             further += shared.size
             scores[columns, : block.categories] = block.form.scores(tables.values, tables.probability, theta)
             self._item[columns] = block.rows[:, None]
-        scores[problem.shape_start : self._size, 0] = density.shape_scores(theta)
+        scores[problem.shape_start : self._size, 0] = shape_scores
         self._scores = scores.reshape(-1, _SINGLES, *scores.shape[1:]).transpose(0, 2, 3, 1).copy()
 
     def terms(self, people: slice, negligible: np.ndarray, from_zero: bool) -> Iterator[np.ndarray]:

@@ -56,11 +56,9 @@ def _covariance(problem: Problem, vector: np.ndarray, evidence: list[Evidence]) 
     for block, _, counts in evidence:
         cells = block.places[:, :, None], block.places[:, None, :]
         np.add.at(information, cells, _complete_information(block, vector, counts, theta))
-    scores = PersonScores(problem, vector, evidence)
-    negligible, is_weighted = (
-        _NEGLIGIBLE_SHARE * information.diagonal() / people,
-        bool(np.ptp(problem.weights)),
-    )
+    scores = PersonScores(problem, evidence, density, shape_scores)
+    negligible = _NEGLIGIBLE_SHARE * information.diagonal() / people
+    is_weighted = bool(np.ptp(problem.weights))
     # of the score's variance over the information
     excess = np.zeros_like(information) if is_weighted else None
     for first in range(0, people, _PEOPLE_AT_ONCE):
